@@ -52,6 +52,12 @@ pub fn read_global<T: Pod>(address: usize) -> T {
     unsafe { pointer.read() }
 }
 
+/// Faults where [`read_global`] would, but reads nothing.
+#[inline]
+pub fn prefetch_global<T: Pod>(address: usize) {
+    checked(|machine| machine.global::<T>(address));
+}
+
 /// Writes to the launch's memory.
 #[inline]
 pub fn write_global<T: Pod>(address: usize, value: T) {

@@ -31,10 +31,15 @@ pub struct Design {
     pub settle_cycles: u32,
     /// See `gpu_kernels::fast::Args`.
     pub admits_early: bool,
+    /// See `gpu_kernels::fast::Args`.
+    pub evicts_output: bool,
+    /// How far ahead each row prefetches, in eighths of the rows that fit on the card. At zero it
+    /// fetches itself, while the previous kernel ends.
+    pub prefetch_eighths: Option<u32>,
 }
 
 impl Design {
-    /// A design with no spreading and no delays.
+    /// A design with no spreading, no delays and no hints to the cache.
     pub fn new(form: Form, route: Route, blocks_per_row: u32, warps: u32) -> Self {
         Self {
             form,
@@ -46,6 +51,8 @@ impl Design {
             pace_cycles: 0,
             settle_cycles: 0,
             admits_early: false,
+            evicts_output: false,
+            prefetch_eighths: None,
         }
     }
 

@@ -1,6 +1,7 @@
 //! One walk through a problem's designs, for a cost that is predicted or measured.
 
-use super::{Design, Problem, Route, designs};
+use super::occupancy::Occupancy;
+use super::{Design, Form, Problem, Route, designs};
 use crate::DType;
 use crate::device::Properties;
 
@@ -9,6 +10,7 @@ const FINALISTS: usize = 4;
 const STAGGER_CYCLES: [u32; 5] = [0, 500, 1000, 2000, 4000];
 const PACE_CYCLES: [u32; 3] = [0, 100, 250];
 const SETTLE_CYCLES: [u32; 4] = [100, 200, 300, 450];
+const PREFETCH_EIGHTHS: [Option<u32>; 4] = [None, Some(1), Some(2), Some(4)];
 
 /// Tries every layout, and then one setting at a time on the best few. `cost` gives `None` for a
 /// design that cannot run. The result has every other design that was tried, the cheapest first.
@@ -27,10 +29,18 @@ pub fn explore<E>(
         Ok(())
     };
 
+    // Blocks that use mailboxes are all resident at once.
+    let runs_in_waves = |layout: &Design| {
+        layout.route != Route::Mailbox
+            && layout.form != Form::Streamed
+            && Occupancy::of(properties, problem, layout).waves > 1.0
+    };
     let usual = |layout: Design| {
         let blocks = problem.rows * u64::from(layout.blocks_per_row);
         let admits_early = 2 * blocks <= properties.multiprocessors.into();
-        Design { spread: true, admits_early, settle_cycles: SETTLE_CYCLES[2], ..layout }
+        let prefetch_eighths = PREFETCH_EIGHTHS[2].filter(|_| runs_in_waves(&layout));
+        let settle_cycles = SETTLE_CYCLES[2];
+        Design { spread: true, admits_early, settle_cycles, prefetch_eighths, ..layout }
     };
     let mut found = Vec::new();
     add(&mut found, designs(properties, problem).into_iter().map(usual).collect())?;
@@ -40,6 +50,14 @@ pub fn explore<E>(
         let admitting =
             |spread| [true, false].map(|admits_early| Design { spread, admits_early, ..layout });
         add(&mut variants, [admitting(true), admitting(false)].concat())?;
+        let distances = if runs_in_waves(&layout) { &PREFETCH_EIGHTHS[..] } else { &[Some(0)] };
+        let fetching = |&prefetch_eighths| Design { prefetch_eighths, ..variants[0].0 };
+        let fetching = distances.iter().map(fetching).collect();
+        add(&mut variants, fetching)?;
+        if let Form::Narrow(_) = layout.form {
+            let evicting = Design { evicts_output: true, ..variants[0].0 };
+            add(&mut variants, vec![evicting])?;
+        }
         if problem.rows > 1 {
             let staggered =
                 STAGGER_CYCLES.map(|stagger_cycles| Design { stagger_cycles, ..variants[0].0 });

@@ -6,6 +6,7 @@ mod choice;
 mod design;
 mod explore;
 mod model;
+mod occupancy;
 mod schedule;
 
 pub use choice::choose;

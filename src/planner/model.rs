@@ -3,7 +3,7 @@
 //! How clusters and blocks fall on multiprocessors makes times too uneven for a formula. The
 //! weights come from `python/planner/fit.py`, on searches of an H100.
 
-use super::design::stored;
+use super::occupancy::{Occupancy, SCHEDULERS};
 use super::{Design, Form, Kind, Problem, Route};
 use crate::DType;
 use crate::device::Properties;
@@ -13,49 +13,8 @@ use std::sync::LazyLock;
 const FEATURES: usize = 32;
 const HIDDEN: usize = 64;
 
-/// A cluster stays within one group of multiprocessors. These sizes give the cluster counts that
-/// the driver reports for an H100; other cards are taken to be in proportion.
-const CLUSTER_GROUPS: [u32; 8] = [16, 16, 18, 18, 18, 18, 18, 10];
-const SCHEDULERS: u32 = 4;
-const REGISTERS_PER_LANE: u32 = 512;
-const MAX_RESIDENT_BLOCKS: u32 = 32;
 /// Later waves are out of step already, and a stagger would only make their blocks idle.
-const MAX_STAGGERED_WAVES: u64 = 4;
-
-/// How a design's blocks fall on the card.
-struct Occupancy {
-    /// Blocks that fit on a multiprocessor.
-    room: u32,
-    /// Rows that fit on the card.
-    resident_rows: u32,
-    /// Rows in progress at once.
-    wave_rows: u32,
-    /// Blocks on the busiest multiprocessor.
-    depth: u32,
-    /// Rows that would fit at that depth.
-    rows_at_depth: u32,
-}
-
-impl Occupancy {
-    fn of(properties: &Properties, problem: &Problem, design: &Design) -> Self {
-        let Design { form, route, blocks_per_row, warps, .. } = *design;
-        let registers = form.registers(problem.kind, stored(problem.output));
-        let room =
-            (REGISTERS_PER_LANE / registers * SCHEDULERS / warps).clamp(1, MAX_RESIDENT_BLOCKS);
-        let all = properties.multiprocessors;
-        let rows_at = |depth: u32| {
-            if route != Route::Cluster || blocks_per_row <= 2 {
-                return depth * all / blocks_per_row;
-            }
-            let measured: u32 = CLUSTER_GROUPS.iter().sum();
-            CLUSTER_GROUPS.iter().map(|size| depth * size * all / measured / blocks_per_row).sum()
-        };
-        let resident_rows = rows_at(room).max(1);
-        let wave_rows = problem.rows.min(resident_rows.into()) as u32;
-        let depth = (1..room).find(|&depth| rows_at(depth) >= wave_rows).unwrap_or(room);
-        Self { room, resident_rows, wave_rows, depth, rows_at_depth: rows_at(depth).max(1) }
-    }
-}
+const MAX_STAGGERED_WAVES: f32 = 4.0;
 
 /// What the model knows of a design, each scaled to about ±1. Sizes stop at the largest measured.
 pub fn features(properties: &Properties, problem: &Problem, design: &Design) -> [f32; FEATURES] {
@@ -70,7 +29,7 @@ pub fn features(properties: &Properties, problem: &Problem, design: &Design) -> 
     let (blocks, warps) = (design.blocks_per_row as f32, design.warps as f32);
     let depth = occupancy.depth as f32;
     let mean_depth = occupancy.wave_rows as f32 * blocks / properties.multiprocessors as f32;
-    let waves = rows / occupancy.resident_rows as f32;
+    let waves = occupancy.waves;
     [
         // The problem, and the kernel.
         flag(problem.kind == Kind::RmsSoftmax),
@@ -121,10 +80,9 @@ pub(super) fn cost(properties: &Properties, problem: &Problem, design: &Design) 
         BYTES.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect()
     });
     let must_be_resident = design.route == Route::Mailbox && !design.form.takes_further_rows();
-    let resident_rows = Occupancy::of(properties, problem, design).resident_rows;
-    let waves = problem.rows.div_ceil(resident_rows.into());
+    let waves = Occupancy::of(properties, problem, design).waves;
     if design.form == Form::Streamed
-        || must_be_resident && waves > 1
+        || must_be_resident && waves > 1.0
         || design.stagger_cycles > 0 && waves > MAX_STAGGERED_WAVES
     {
         return None;

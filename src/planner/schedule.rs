@@ -5,7 +5,7 @@ use super::{Design, Form, MAX_COLS, MAX_ROWS, Operands, Problem, Route, Workspac
 use crate::device::{Device, Geometry, Launch};
 use crate::{Error, Result};
 use gpu_kernels::barrier::Watchdog;
-use gpu_kernels::fast::{Args, SHARED_BYTES, mailbox};
+use gpu_kernels::fast::{Args, Prefetch, SHARED_BYTES, mailbox};
 use gpu_kernels::memory::Global;
 use gpu_kernels::{Kernel, WARP_LANES};
 
@@ -21,6 +21,8 @@ pub struct Schedule {
     design: Design,
     kernel: Kernel<Args>,
     geometry: Geometry,
+    /// Rows that fit on the card.
+    resident_groups: u32,
     /// Takes this schedule's place for operands that [`Form::Narrow`] does not serve.
     general: Option<(Design, Kernel<Args>, Geometry)>,
 }
@@ -92,7 +94,7 @@ impl Schedule {
             let Some(other) = Self::new(device, problem, design)? else { return Ok(None) };
             general = Some((design, other.kernel, other.geometry));
         }
-        Ok(Some(Self { problem, design, kernel: entry.kernel, geometry, general }))
+        Ok(Some(Self { problem, design, kernel: entry.kernel, geometry, resident_groups, general }))
     }
 
     /// The design that it follows.
@@ -175,6 +177,19 @@ impl Schedule {
             pace_cycles: design.pace_cycles,
             settle_cycles: design.settle_cycles,
             admits_early: design.admits_early.into(),
+            evicts_output: design.evicts_output.into(),
+            prefetch: self.prefetch(operands.x_stride),
+        }
+    }
+
+    fn prefetch(&self, x_stride: u64) -> Prefetch {
+        let Problem { rows, input, .. } = self.problem;
+        match self.design.prefetch_eighths.map(|part| (part * self.resident_groups).div_ceil(8)) {
+            Some(ahead) if u64::from(ahead) < rows => Prefetch {
+                offset_bytes: u64::from(ahead) * x_stride * input.bytes() as u64,
+                rows: rows as u32 - ahead,
+            },
+            _ => Prefetch::default(),
         }
     }
 }

@@ -43,6 +43,8 @@ on_both! {
     non_finite_rows: rms_softmax_outside_its_domain, rms_softmax_outside_its_domain;
     subnormals: subnormal_results_survive, subnormal_results_survive;
     repeatable: results_repeat, results_repeat;
+    prefetch: |device| prefetching_later_rows_changes_no_bit(device, 12),
+        |device| prefetching_later_rows_changes_no_bit(device, 600);
     batch_invariant: |device| a_row_is_the_same_in_any_batch(device, 5003, 9),
         |device| a_row_is_the_same_in_any_batch(device, 50257, 70);
     rows_beyond_the_chip: |device| planned_rows(device, 1, 300_001), |device| planned_rows(device, 2, 9_000_001);

@@ -39,6 +39,7 @@ pub fn random_cases(device: &dyn Device, seed: u64, count: usize, widest: u32) {
             spread: random.bool(),
             stagger_cycles: random.u32(..2) * 500,
             pace_cycles: random.u32(..2) * 100,
+            prefetch_eighths: random.bool().then_some(0),
             ..design
         };
         let Some(schedule) = Schedule::new(device, problem, design).unwrap() else { continue };
@@ -185,7 +186,8 @@ pub fn narrow_form_and_its_stand_in(device: &dyn Device) {
         let problem = problem(Kind::RmsNorm, types, 3, cols);
         let mut designs = designs(device.properties(), &problem).into_iter();
         let design = designs.find(|design| design.form == Form::Narrow(steps)).unwrap();
-        let schedule = fitted(device, problem, Design { admits_early: true, ..design });
+        let design = Design { admits_early: true, evicts_output: random.bool(), ..design };
+        let schedule = fitted(device, problem, design);
 
         let mut regular = Case::new(problem, Fixture::Random, 9);
         let weight: Vec<_> = (0..cols).map(|_| 4.0 * random.f32() - 2.0).collect();
@@ -204,5 +206,24 @@ pub fn narrow_form_and_its_stand_in(device: &dyn Device) {
             assert_eq!(kernel.name.starts_with("narrow"), narrow);
             case.check(device, &schedule, workspace);
         }
+    }
+}
+
+/// The emulator faults on a prefetch that is misaligned or outside the buffers.
+pub fn prefetching_later_rows_changes_no_bit(device: &dyn Device, rows: u64) {
+    let (_memory, workspace) = workspace(device);
+    for (design, types, cols, x) in [
+        (Design::new(Form::Held(16), Route::Block, 1, 16), TYPES[0], 1001, (1, 2)),
+        (Design::new(Form::Held(8), Route::Cluster, 2, 8), TYPES[4], 1003, (3, 0)),
+        (Design::new(Form::Narrow(1), Route::Block, 1, 16), TYPES[2], 1000, (8, 16)),
+    ] {
+        let mut case = Case::new(problem(Kind::RmsNorm, types, rows, cols), Fixture::Random, 10);
+        case.x = Placement { offset: x.0, padding: x.1 };
+        case.side = Some((types.0, vec![1.5; cols as usize]));
+        let fetching = fitted(device, case.problem, Design { prefetch_eighths: Some(2), ..design });
+        let (_, _, args) = fetching.parts(&case.load(device).operands, workspace);
+        assert!((1..args.rows).contains(&args.prefetch.rows));
+        let plain = case.run(device, &fitted(device, case.problem, design), workspace).unwrap();
+        assert!(bits(&case.check(device, &fetching, workspace)) == bits(&plain), "{design:?}");
     }
 }

@@ -36,3 +36,13 @@ pub fn write(step: i32, reach: i32, address: u64, words: [u32; 4], piece_bytes: 
         }
     }
 }
+
+pub fn write_evicting(step: i32, reach: i32, address: u64, words: [u32; 4], _: bool) {
+    write(step, reach, address, words, 16);
+}
+
+pub fn prefetch(address: u64, bytes: u32) {
+    for offset in [0, bytes as usize - 16] {
+        emulator::thread::prefetch_global::<[u32; 4]>(address as usize + offset);
+    }
+}

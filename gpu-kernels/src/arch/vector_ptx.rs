@@ -65,3 +65,29 @@ pub fn write(step: i32, reach: i32, address: u64, words: [u32; 4], piece_bytes: 
             "@p st.global.b16 [{a}+12], h6;" "@p st.global.b16 [{a}+14], h7;"),
     }
 }
+
+/// Writes 16 aligned bytes. If `evicts_first`, L2 gives them up before anything else.
+#[inline(always)]
+pub fn write_evicting(step: i32, reach: i32, address: u64, words: [u32; 4], evicts_first: bool) {
+    let (first, usual): (u64, u64);
+    unsafe {
+        asm!("createpolicy.fractional.L2::evict_first.b64 {};",
+            "createpolicy.fractional.L2::evict_unchanged.b64 {};",
+            out(reg64) first, out(reg64) usual, options(pure, nomem));
+        asm!("{{.reg .pred p; setp.lt.s32 p, {step}, {reach};",
+            "@p st.global.L2::cache_hint.v4.b32 [{a}], {{{0}, {1}, {2}, {3}}}, {policy};}}",
+            in(reg32) words[0], in(reg32) words[1], in(reg32) words[2], in(reg32) words[3],
+            step = in(reg32) step, reach = in(reg32) reach, a = in(reg64) address,
+            policy = in(reg64) if evicts_first { first } else { usual });
+    }
+}
+
+/// Starts to fetch whole, aligned vectors into L2. Before sm_90 it does nothing.
+#[inline(always)]
+#[cfg_attr(not(sm_90), allow(unused_variables))]
+pub fn prefetch(address: u64, bytes: u32) {
+    #[cfg(sm_90)]
+    unsafe {
+        asm!("cp.async.bulk.prefetch.L2.global [{}], {};", in(reg64) address, in(reg32) bytes);
+    }
+}

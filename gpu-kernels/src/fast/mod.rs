@@ -11,6 +11,7 @@ mod exchange;
 mod held;
 mod narrow;
 mod portion;
+mod prefetch;
 mod rms_norm;
 mod rms_softmax;
 mod share;
@@ -21,6 +22,7 @@ mod table;
 mod weight;
 
 pub use exchange::{MAX_BLOCK_WARPS, MAX_PARTS, SHARED_BYTES, mailbox};
+pub use prefetch::Prefetch;
 pub use storage::Stored;
 pub use table::{Entry, Form, KERNELS, Kind};
 
@@ -113,6 +115,10 @@ pub struct Args {
     /// If not zero, a programmatic successor may start at once, and not only when the stores do.
     /// That hides its launch behind a very short kernel, but places larger grids unevenly.
     pub admits_early: u32,
+    /// [`Form::Narrow`] only: if not zero, L2 gives up Y before X and the weight.
+    pub evicts_output: u32,
+    /// What a group's first row fetches, unless it streams.
+    pub prefetch: Prefetch,
 }
 
 impl Args {
@@ -153,6 +159,9 @@ fn run<O: Operation, S: Share>(args: &Args) {
     let start_cycles =
         arch::pin(member.group * args.ramp_cycles + if late { args.stagger_cycles } else { 0 });
 
+    if !matches!(S::FORM, Form::Streamed) {
+        portion.prefetch(args.prefetch, row);
+    }
     args.wait_for_turn(portion.witness() ^ status_address, start_cycles);
     loop {
         exchange.open(status_address);

@@ -29,6 +29,7 @@ pub(super) fn rms_norm<T: Storage, const STEPS: usize>(args: &Args) {
     };
     let (x, y) = (start(args.x, args.x_stride), start(args.y, args.y_stride));
     let reciprocal_cols = 1.0 / args.cols as f32;
+    args.prefetch.issue(row, x, reach.min(position(STEPS) as i32) * VECTOR_BYTES as i32);
     args.wait_for_turn(x ^ u64::from(reciprocal_cols.to_bits()), row * args.ramp_cycles);
 
     let mut vectors: [[Words; 2]; STEPS] = [[[0; 4]; 2]; STEPS];
@@ -55,6 +56,7 @@ pub(super) fn rms_norm<T: Storage, const STEPS: usize>(args: &Args) {
         for lane in 0..T::LANES {
             results[lane] = T::get(x, lane) * scale * T::get(weight, lane);
         }
-        vector::write(position(step) as i32, reach, at(y, step), T::pack(&results), VECTOR_BYTES);
+        let (words, evicts) = (T::pack(&results), args.evicts_output != 0);
+        vector::write_evicting(position(step) as i32, reach, at(y, step), words, evicts);
     }
 }

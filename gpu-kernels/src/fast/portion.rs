@@ -5,9 +5,9 @@
 //! first, whatever the block size. The elements before and after the vectors are the *edge*; the
 //! row's first threads take one each.
 
-use super::Args;
 use super::exchange::Member;
 use super::storage::{Bf16, F16, F32, Storage, Stored, Words};
+use super::{Args, Prefetch};
 use crate::WARP_LANES;
 use crate::arch::{self, vector};
 use crate::memory::VECTOR_BYTES;
@@ -114,6 +114,12 @@ impl<T: Storage> Portion<T> {
     #[inline(always)]
     pub fn edge_col(self) -> Option<u32> {
         (self.edge != NO_EDGE).then_some(self.edge)
+    }
+
+    /// The whole warp calls.
+    #[inline(always)]
+    pub fn prefetch(self, prefetch: Prefetch, row: u32) {
+        prefetch.issue(row, self.x_first, self.reach * (Self::LANES * self.input.bytes()) as i32);
     }
 
     /// The first steps of X, as vectors of `T`. Absent ones are zero.

@@ -17,6 +17,8 @@ use widerow::{DType, bf16, f16};
 const DISTINCT_ROWS: usize = 3;
 const MAX_COLS: u32 = 1 << 24;
 const TEMPERATURE: f32 = 0.7;
+/// A design that takes this much longer than the best so far gets one sample only.
+const HOPELESS_RATIO: f64 = 1.15;
 
 pub struct Bench<'a> {
     card: &'a Card,
@@ -27,7 +29,10 @@ pub struct Bench<'a> {
     operands: Operands,
     /// That of the last row, which a design that stops short leaves unwritten.
     reference: RowReference,
+    /// Forms of that row that the oracle has passed. Many designs give the same bits.
+    accepted: Vec<Vec<u8>>,
     calls: u32,
+    best_us: f64,
 }
 
 fn encode(dtype: DType, values: &[f32]) -> Vec<u8> {
@@ -58,8 +63,9 @@ impl<'a> Bench<'a> {
         let pattern =
             encode(dtype, Fixture::Random.generate(DISTINCT_ROWS, cols as usize, 1).values());
         let pattern_row = |row: usize| &pattern[row % DISTINCT_ROWS * row_bytes..][..row_bytes];
-        for start in (0..x.bytes()).step_by(pattern.len()) {
-            x.write(start, &pattern[..pattern.len().min(x.bytes() - start)])?;
+        let block = pattern.repeat((4_usize << 20).div_ceil(pattern.len()));
+        for start in (0..x.bytes()).step_by(block.len()) {
+            x.write(start, &block[..block.len().min(x.bytes() - start)])?;
         }
         side.write(0, pattern_row(1))?;
 
@@ -84,20 +90,26 @@ impl<'a> Bench<'a> {
             },
             reference: operation.reference(&decode(dtype, pattern_row(rows - 1)))?,
             calls: ((512 << 20) / x.bytes()).clamp(2, 32) as u32,
+            accepted: Vec::new(),
+            best_us: f64::INFINITY,
             _inputs: [x, side],
             y,
         })
     }
 
     /// A quick time, if the design fits the card.
-    pub fn time(&self, design: Design) -> Result<Option<f64>> {
+    pub fn time(&mut self, design: Design) -> Result<Option<f64>> {
         let Some(graph) = self.checked_graph(design)? else { return Ok(None) };
-        let samples = (0..3).map(|_| self.sample_us(&graph)).collect::<Result<Vec<_>>>()?;
-        Ok(Some(Data::new(samples).median()))
+        let mut us = self.sample_us(&graph)?;
+        if us < HOPELESS_RATIO * self.best_us {
+            us = Data::new([us, self.sample_us(&graph)?, self.sample_us(&graph)?]).median();
+        }
+        self.best_us = self.best_us.min(us);
+        Ok(Some(us))
     }
 
     /// Careful times for designs that are known to fit.
-    pub fn time_in_turns(&self, designs: &[Design]) -> Result<Vec<Timed>> {
+    pub fn time_in_turns(&mut self, designs: &[Design]) -> Result<Vec<Timed>> {
         let graph = |&design| self.checked_graph(design)?.context("a design no longer fits");
         let graphs = designs.iter().map(graph).collect::<Result<Vec<_>>>()?;
         let mut samples = vec![Vec::new(); designs.len()];
@@ -113,7 +125,7 @@ impl<'a> Bench<'a> {
             .collect())
     }
 
-    fn checked_graph(&self, design: Design) -> Result<Option<Graph>> {
+    fn checked_graph(&mut self, design: Design) -> Result<Option<Graph>> {
         let Card { gpu, queue } = self.card;
         let Some(schedule) = Schedule::new(gpu, self.problem, design)? else { return Ok(None) };
         let launches = [schedule.launch(&self.operands, self.mailboxes.workspace(), true)];
@@ -125,8 +137,11 @@ impl<'a> Bench<'a> {
             unsafe { gpu.run(&launches)? };
             self.mailboxes.check()?;
             self.y.read(last * row.len(), &mut row)?;
-            let dtype = self.problem.output;
-            self.reference.check(last, &decode(dtype, &row), terms::storage(dtype))?;
+            if !self.accepted.contains(&row) {
+                let dtype = self.problem.output;
+                self.reference.check(last, &decode(dtype, &row), terms::storage(dtype))?;
+                self.accepted.push(row.clone());
+            }
             anyhow::Ok(queue.capture_launches(&launches, self.calls)?)
         };
         check().map(Some).with_context(|| format!("{design:?}"))

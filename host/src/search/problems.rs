@@ -1,0 +1,126 @@
+//! Which problems a search takes: a grid, or a sample of what users bring.
+
+use clap::ValueEnum;
+use fastrand::Rng;
+use serde::Serialize;
+use widerow::DType;
+use widerow::planner::{Kind, Problem};
+
+/// Hidden sizes and vocabularies of public language models.
+const COMMON_COLS: [u32; 24] = [
+    768, 1024, 2048, 3072, 4096, 5120, 7168, 8192, 16384, 32000, 32768, 49152, 50257, 50304, 65536,
+    100352, 102400, 128256, 129280, 131072, 151936, 201088, 256000, 262144,
+];
+const MAX_SAMPLED_ELEMENTS: u64 = 1 << 27;
+
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Op {
+    RmsSoftmax,
+    Softmax,
+    LogSoftmax,
+    RmsNorm,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Type {
+    F32,
+    F16,
+    Bf16,
+}
+
+#[derive(clap::Args)]
+pub struct Problems {
+    /// The operations
+    #[arg(long, value_delimiter = ',', default_value = "rms-softmax")]
+    op: Vec<Op>,
+    /// The element types
+    #[arg(long, value_delimiter = ',', default_value = "f32")]
+    dtype: Vec<Type>,
+    /// The batch sizes
+    #[arg(long, value_delimiter = ',', default_value = "1,16,32,64,1024")]
+    rows: Vec<u32>,
+    /// The widths
+    #[arg(long, value_delimiter = ',', default_value = "131072")]
+    cols: Vec<u32>,
+    /// Draw this many problems at random, of any operation, type and shape
+    #[arg(long, conflicts_with_all = ["op", "dtype", "rows", "cols"])]
+    sample: Option<u16>,
+    /// The seed of the sample
+    #[arg(long, default_value_t = 0, requires = "sample")]
+    seed: u64,
+}
+
+/// A problem, as the options and the output name it.
+#[derive(Clone, Copy)]
+pub struct Case {
+    pub op: Op,
+    pub dtype: Type,
+    pub rows: u32,
+    pub cols: u32,
+}
+
+impl Problems {
+    pub fn cases(&self) -> Vec<Case> {
+        if let Some(count) = self.sample {
+            let mut random = Rng::with_seed(self.seed);
+            return (0..count).map(|_| Case::draw(&mut random)).collect();
+        }
+        itertools::iproduct!(&self.op, &self.dtype, &self.cols, &self.rows)
+            .map(|(&op, &dtype, &cols, &rows)| Case { op, dtype, rows, cols })
+            .collect()
+    }
+}
+
+impl Case {
+    /// Half the batches are powers of two, and half the widths are common ones.
+    fn draw(random: &mut Rng) -> Self {
+        let op = Op::value_variants()[random.usize(..4)];
+        let dtype = [Type::F32, Type::F32, Type::F16, Type::Bf16][random.usize(..4)];
+        let octaves = if random.u8(..4) == 0 { 14.5 } else { 9.5 } * random.f32();
+        let rows = if random.bool() { octaves.round() } else { octaves }.exp2().round() as u32;
+        let any = (18.5 - 10.5 * random.f32().powi(2)).exp2() as u32;
+        let cols = match random.u8(..8) {
+            0 => any,
+            1..4 => any.next_multiple_of(64),
+            _ => COMMON_COLS[random.usize(..COMMON_COLS.len())],
+        };
+        if u64::from(rows) * u64::from(cols) > MAX_SAMPLED_ELEMENTS {
+            return Self::draw(random);
+        }
+        Self { op, dtype, rows, cols }
+    }
+
+    pub fn problem(self) -> Problem {
+        let kind = match self.op {
+            Op::RmsSoftmax => Kind::RmsSoftmax,
+            Op::Softmax => Kind::Softmax,
+            Op::LogSoftmax => Kind::LogSoftmax,
+            Op::RmsNorm => Kind::RmsNorm,
+        };
+        let input = match self.dtype {
+            Type::F32 => DType::F32,
+            Type::F16 => DType::F16,
+            Type::Bf16 => DType::Bf16,
+        };
+        let (rows, cols) = (self.rows.into(), self.cols);
+        Problem { kind, input, output: input, rows, cols, batch_invariant: false }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_spans_batches_and_widths_within_its_limit() {
+        let mut random = Rng::with_seed(0);
+        let shapes: Vec<_> = (0..500).map(|_| Case::draw(&mut random).problem()).collect();
+        let elements = |problem: &Problem| problem.rows * u64::from(problem.cols);
+        assert!(shapes.iter().all(|shape| (1..=MAX_SAMPLED_ELEMENTS).contains(&elements(shape))));
+        assert!(shapes.iter().any(|shape| shape.rows == 1 && shape.cols > 200_000));
+        assert!(shapes.iter().any(|shape| shape.rows > 4000));
+        assert!(shapes.iter().any(|shape| shape.cols < 1000 && shape.cols % 2 == 1));
+    }
+}
