@@ -14,10 +14,12 @@ import torch
 from torch import Tensor, nn
 
 WEIGHTS = Path(__file__).parents[2] / "src" / "planner" / "weights.f32"
-HIDDEN = 64  # As in model.rs.
+HIDDEN = 128  # As in model.rs.
 DESIGNS = 64
-EPOCHS = 300
+EPOCHS = 400
 BATCH = 16
+# Noise on the features, the same for all designs of a problem. It helps on unseen shapes.
+JITTER = 0.02
 
 
 def read(path: Path) -> list[Tensor]:
@@ -41,13 +43,26 @@ def thinned(designs: Tensor) -> Tensor:
     return torch.cat([designs[:kept], designs[rest]])
 
 
+def loss(cost: Tensor, times: Tensor) -> Tensor:
+    """Only differences within a problem count, and most of all those near its best.
+
+    Each argument has a row for each problem. A time of zero is padding.
+    """
+    excess = (times / times[:, :1]).clamp(min=1).log()
+    weight = ((-8 * excess).exp() + 0.08) * (times > 0)
+    error = cost - 5 * excess
+    offset = (error * weight).sum(1, keepdim=True) / weight.sum(1, keepdim=True)
+    misfit = nn.functional.smooth_l1_loss(
+        error, offset.expand_as(error), beta=0.3, reduction="none"
+    )
+    chosen = (-10 * cost).masked_fill(times == 0, -torch.inf).softmax(1)
+    regret = (chosen * excess).sum(1)
+    return (misfit * weight).mean() + 0.3 * regret.mean()
+
+
 def fit(problems: list[Tensor]) -> nn.Sequential:
-    """Only differences within a problem count, and most of all those near its best."""
     table = nn.utils.rnn.pad_sequence([thinned(p) for p in problems], batch_first=True)
     times, features = table[..., 0], table[..., 1:]
-    excess = (times / times[:, :1]).clamp(min=1).log()
-    weights = ((-8 * excess).exp() + 0.08) * (times > 0)
-
     model = nn.Sequential(
         nn.Linear(features.shape[-1], HIDDEN),
         nn.ReLU(),
@@ -60,13 +75,9 @@ def fit(problems: list[Tensor]) -> nn.Sequential:
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=steps)
     for _ in range(EPOCHS):
         for batch in torch.randperm(len(problems)).split(BATCH):
-            error, weight = model(features[batch])[..., 0] - 5 * excess[batch], weights[batch]
-            offset = (error * weight).sum(1, keepdim=True) / weight.sum(1, keepdim=True)
-            loss = nn.functional.smooth_l1_loss(
-                error, offset.expand_as(error), beta=0.15, reduction="none"
-            )
+            jitter = JITTER * torch.randn_like(features[batch, :1])
             optimiser.zero_grad()
-            (loss * weight).mean().backward()
+            loss(model(features[batch] + jitter)[..., 0], times[batch]).backward()
             optimiser.step()
             schedule.step()
     return model

@@ -11,6 +11,9 @@ const STAGGER_CYCLES: [u32; 5] = [0, 500, 1000, 2000, 4000];
 const PACE_CYCLES: [u32; 3] = [0, 100, 250];
 const SETTLE_CYCLES: [u32; 4] = [100, 200, 300, 450];
 const PREFETCH_EIGHTHS: [Option<u32>; 4] = [None, Some(1), Some(2), Some(4)];
+/// An X up to this size is fetched while the previous kernel ends. If it is in L2 already, that
+/// costs about 1% at this size, and 4% at 8 MiB.
+const MAX_SELF_FETCHED_BYTES: u64 = 1 << 20;
 
 /// Tries every layout, and then one setting at a time on the best few. `cost` gives `None` for a
 /// design that cannot run. The result has every other design that was tried, the cheapest first.
@@ -35,10 +38,13 @@ pub fn explore<E>(
             && layout.form != Form::Streamed
             && Occupancy::of(properties, problem, layout).waves > 1.0
     };
+    let row_bytes = u64::from(problem.cols) * problem.input.bytes() as u64;
+    let is_small = problem.rows * row_bytes <= MAX_SELF_FETCHED_BYTES;
     let usual = |layout: Design| {
         let blocks = problem.rows * u64::from(layout.blocks_per_row);
         let admits_early = 2 * blocks <= properties.multiprocessors.into();
-        let prefetch_eighths = PREFETCH_EIGHTHS[2].filter(|_| runs_in_waves(&layout));
+        let prefetch_eighths =
+            if runs_in_waves(&layout) { PREFETCH_EIGHTHS[2] } else { is_small.then_some(0) };
         let settle_cycles = SETTLE_CYCLES[2];
         Design { spread: true, admits_early, settle_cycles, prefetch_eighths, ..layout }
     };
@@ -50,10 +56,11 @@ pub fn explore<E>(
         let admitting =
             |spread| [true, false].map(|admits_early| Design { spread, admits_early, ..layout });
         add(&mut variants, [admitting(true), admitting(false)].concat())?;
-        let distances = if runs_in_waves(&layout) { &PREFETCH_EIGHTHS[..] } else { &[Some(0)] };
-        let fetching = |&prefetch_eighths| Design { prefetch_eighths, ..variants[0].0 };
-        let fetching = distances.iter().map(fetching).collect();
-        add(&mut variants, fetching)?;
+        if runs_in_waves(&layout) {
+            let fetching = PREFETCH_EIGHTHS
+                .map(|prefetch_eighths| Design { prefetch_eighths, ..variants[0].0 });
+            add(&mut variants, fetching.into())?;
+        }
         if let Form::Narrow(_) = layout.form {
             let evicting = Design { evicts_output: true, ..variants[0].0 };
             add(&mut variants, vec![evicting])?;

@@ -8,10 +8,14 @@ use super::{Design, Form, Kind, Problem, Route};
 use crate::DType;
 use crate::device::Properties;
 use gpu_kernels::WARP_LANES;
+use gpu_kernels::memory::VECTOR_BYTES;
 use std::sync::LazyLock;
 
-const FEATURES: usize = 32;
-const HIDDEN: usize = 64;
+const FEATURES: usize = 39;
+const HIDDEN: usize = 128;
+
+/// About what an H100's L2 keeps of data that multiprocessors on both of its sides use.
+const USEFUL_L2_BYTES: f32 = (32 << 20) as f32;
 
 /// Later waves are out of step already, and a stagger would only make their blocks idle.
 const MAX_STAGGERED_WAVES: f32 = 4.0;
@@ -30,6 +34,8 @@ pub fn features(properties: &Properties, problem: &Problem, design: &Design) -> 
     let depth = occupancy.depth as f32;
     let mean_depth = occupancy.wave_rows as f32 * blocks / properties.multiprocessors as f32;
     let waves = occupancy.waves;
+    let eighths = design.prefetch_eighths.unwrap_or(0) as f32;
+    let l2_shares = |rows: f32| rows * vectors * VECTOR_BYTES as f32 / USEFUL_L2_BYTES;
     [
         // The problem, and the kernel.
         flag(problem.kind == Kind::RmsSoftmax),
@@ -68,6 +74,15 @@ pub fn features(properties: &Properties, problem: &Problem, design: &Design) -> 
         (design.stagger_cycles as f32 / 4000.0).sqrt(),
         flag(!packed) * (design.pace_cycles as f32 / 250.0).sqrt(),
         flag(design.route == Route::Mailbox) * (design.settle_cycles as f32 / 300.0 - 1.0),
+        flag(design.evicts_output),
+        eighths.sqrt() / 2.0,
+        // What L2 is asked to hold: the rows fetched ahead, and all of X and Y.
+        l2_shares(occupancy.wave_rows as f32 * eighths / 8.0).sqrt(),
+        (2.0 * l2_shares(rows)).log2().clamp(-1.0, 1.0),
+        // Variants of the kernel, and a batch that leaves multiprocessors idle.
+        flag(problem.kind == Kind::LogSoftmax),
+        flag(problem.output == DType::F16),
+        mean_depth.min(1.0),
     ]
 }
 
