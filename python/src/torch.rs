@@ -10,6 +10,8 @@ use widerow::DType;
 
 pub const NO_GRADIENTS: &str = "widerow computes no gradients, but a tensor requires them; \
     call it under torch.no_grad(), or detach the tensor";
+const NO_TANGENTS: &str = "widerow computes no gradients, but a tensor has a forward-mode tangent; \
+    detach the tensor";
 
 pub struct Torch {
     module: Py<PyAny>,
@@ -17,6 +19,7 @@ pub struct Torch {
     dtypes: [(Py<PyAny>, DType); 3],
     empty_like: Py<PyAny>,
     increment_version: Py<PyAny>,
+    unpack_dual: Py<PyAny>,
     /// `{"dtype": torch.float32}`
     as_f32: Py<PyDict>,
     /// Looked up on first use, since builds without CUDA lack it.
@@ -46,6 +49,7 @@ impl Torch {
         let as_f32 = PyDict::new(module.py());
         as_f32.set_item("dtype", get("float32")?)?;
         let graph = module.py().import("torch.autograd.graph")?;
+        let forward_mode = module.py().import("torch.autograd.forward_ad")?;
         Ok(Self {
             tensor: get("Tensor")?,
             dtypes: [
@@ -55,6 +59,7 @@ impl Torch {
             ],
             empty_like: get("empty_like")?,
             increment_version: graph.getattr("increment_version")?.unbind(),
+            unpack_dual: forward_mode.getattr("unpack_dual")?.unbind(),
             as_f32: as_f32.unbind(),
             current_stream: PyOnceLock::new(),
             module: module.unbind(),
@@ -68,6 +73,9 @@ impl Torch {
             && self.module.call_method0(py, intern!(py, "is_grad_enabled"))?.is_truthy(py)?
         {
             return Err(PyRuntimeError::new_err(NO_GRADIENTS));
+        }
+        if !self.unpack_dual.bind(py).call1((tensor,))?.get_item(1)?.is_none() {
+            return Err(PyRuntimeError::new_err(NO_TANGENTS));
         }
         let card = if flag(intern!(py, "is_cuda"))? {
             Some(tensor.call_method0(intern!(py, "get_device"))?.extract()?)

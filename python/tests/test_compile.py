@@ -1,11 +1,13 @@
-"""Inside `torch.compile`, where `fullgraph` makes a graph break an error."""
+"""Under tracers and `torch.compile`, where `fullgraph` makes a graph break an error."""
 
 import subprocess
 import sys
 
+import numpy
 import pytest
 import torch
 from formulas import assert_same, logits
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import widerow
 
@@ -48,6 +50,25 @@ def test_a_changing_temperature_does_not_compile_again_and_again(device):
         assert_same(compiled(x, tenths / 10), sample(x, tenths / 10))
     with pytest.raises(ValueError, match="temperature"):
         compiled(x, -0.5)
+
+
+@pytest.mark.parametrize("number", [numpy.float32, numpy.float64])
+@pytest.mark.parametrize("op", [widerow.softmax, widerow.rms_softmax])
+def test_numpy_scalars_are_numbers(op, number, device):
+    compiled = torch.compile(lambda x, value: op(x, value), backend="aot_eager")
+    x = logits((2, 100), device)
+    for value in map(number, (0.7, 1.3)):
+        assert_same(compiled(x, value), op(x, value))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("trace", [torch.jit.trace, lambda f, x: make_fx(f)(x)], ids=["jit", "fx"])
+def test_a_traced_call_is_run_again(trace, device):
+    def sample(x):
+        return widerow.softmax(widerow.rms_norm(x), 0.7)
+
+    traced, x = trace(sample, logits((2, 100), device)), logits((2, 100), device) + 1
+    assert_same(traced(x), sample(x))
 
 
 @pytest.mark.gpu

@@ -72,3 +72,12 @@ def test_an_inference_tensor_can_be_overwritten(device):
 def test_reset_names_a_missing_gpu():
     with pytest.raises(RuntimeError, match="no usable GPU"):
         widerow.reset(999)
+
+
+def test_a_forward_mode_tangent_is_not_dropped():
+    forward_ad, x = torch.autograd.forward_ad, torch.zeros(2)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, torch.ones(2))
+        with pytest.raises(RuntimeError, match="forward-mode tangent"):
+            widerow.softmax(dual)
+        assert widerow.softmax(dual.detach()).tolist() == [0.5, 0.5]

@@ -100,9 +100,18 @@ def reset(device: int = 0) -> None:
     _native.reset(device)
 
 
+def _is_recording(torch: Any) -> bool:
+    """Whether a compiler, a tracer or a dispatch mode has to see the call as an operator."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+    )
+
+
 def _route(x: object) -> Any:
     torch = sys.modules.get("torch")
-    if torch is None or not torch.compiler.is_compiling():
+    if torch is None or not _is_recording(torch):
         return _native.apply
     if not isinstance(x, torch.Tensor):
         return torch.compiler.disable(_native.apply)

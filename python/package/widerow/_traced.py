@@ -1,4 +1,4 @@
-"""The operator that `torch.compile` sees. Eager calls go round it, as dispatch costs microseconds."""
+"""The operator that tracers see. Eager calls go round it, as dispatch costs microseconds."""
 
 from typing import Any
 
@@ -33,6 +33,16 @@ def _is_changing_temperature(parameter: Any) -> bool:
     )
 
 
+def _is_numpy_scalar(parameter: Any) -> bool:
+    """The compiler takes one for an array of no axes."""
+    is_plain = isinstance(parameter, (int, float, torch.Tensor))
+    return not is_plain and getattr(parameter, "ndim", None) == 0
+
+
+def _for_each_row(x: torch.Tensor, temperature: float | torch.Tensor) -> torch.Tensor:
+    return x.new_ones(x.shape[:-1], dtype=torch.float32) * temperature
+
+
 def apply(
     name: str,
     x: torch.Tensor,
@@ -44,8 +54,12 @@ def apply(
     programmatic: bool,
 ) -> torch.Tensor:
     """Stands for `_native.apply`, which makes the remaining checks when the graph runs."""
-    if name in ("softmax", "log_softmax") and _is_changing_temperature(parameter):
-        parameter = x.new_ones(x.shape[:-1], dtype=torch.float32) * parameter
+    is_temperature = name in ("softmax", "log_softmax")
+    if _is_numpy_scalar(parameter):
+        parameter = torch.as_tensor(parameter)
+        parameter = _for_each_row(x, parameter) if is_temperature else parameter.item()
+    elif is_temperature and _is_changing_temperature(parameter):
+        parameter = _for_each_row(x, parameter)
     temperatures = parameter if isinstance(parameter, torch.Tensor) else None
     tensors = [tensor for tensor in (x, temperatures, weight, out) if tensor is not None]
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
