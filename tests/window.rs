@@ -34,6 +34,12 @@ fn assert_refused<T>(outcome: widerow::Result<T>, cause: &str) {
 }
 
 #[test]
+fn a_card_before_hopper_is_refused() {
+    let (device, shape) = (Emulated::default().with_capability(89), Shape::new(8, 8, [0, 0]));
+    assert_refused(Schedule::new(&device, shape.unwrap()), "needs sm_90 (Hopper) or later");
+}
+
+#[test]
 fn bad_shapes_and_inputs_are_refused() {
     assert_refused(Shape::new(7, 8, [0, 0]), "width must be even");
     assert_refused(Shape::new(8, 0, [0, 0]), "height must be even");

@@ -16,7 +16,7 @@ enum Command {
     Sweep(sweep::Options),
     /// Add traces, sanitizers, counters, node counts and barrier tests to a sweep's record
     Evidence(evidence::Options),
-    /// Time every design of the fast kernel beside the planner's choice, as CSV
+    /// Time the fast kernel's layouts and settings beside the planner's choice, as CSV
     Search(search::Options),
     /// Write a record's HTML page and Markdown summary
     Report(report::Options),

@@ -37,6 +37,13 @@ impl Emulated {
         }
     }
 
+    /// The same device, calling itself another generation, such as 80. Only planning differs.
+    #[doc(hidden)]
+    pub fn with_capability(mut self, capability: u32) -> Self {
+        self.properties.capability = capability;
+        self
+    }
+
     /// The memory accesses made since the last call.
     pub fn take_traffic(&self) -> Traffic {
         self.traffic.take()

@@ -43,7 +43,7 @@ impl Spec {
     }
 
     /// Whether, from sm_90 on, the kernel may start while the one before it in the stream ends.
-    /// It waits for that one before touching memory, so results are the same. On by default.
+    /// It waits for that one before it reads or writes, so results are the same. On by default.
     pub const fn programmatic(self, programmatic: bool) -> Self {
         Self { programmatic, ..self }
     }

@@ -1,5 +1,6 @@
 //! Picks a design without running any.
 
+use super::explore::usual_prefetch;
 use super::{Design, Form, Problem, Route, Schedule, designs, explore, model};
 use crate::device::Device;
 use crate::{Error, Result};
@@ -28,7 +29,11 @@ pub fn choose(device: &dyn Device, problem: Problem) -> Result<Schedule> {
     streamed.retain(|design| design.form == Form::Streamed);
     streamed.sort_by_key(|design| Reverse((design.blocks_per_row, design.warps)));
 
-    for design in held.into_iter().map(|(design, _)| design).chain(streamed) {
+    for mut design in held.into_iter().map(|(design, _)| design).chain(streamed) {
+        if problem.batch_invariant {
+            // It changes no bit, so it can follow the real batch.
+            design.prefetch_eighths = usual_prefetch(properties, &problem, &design);
+        }
         if let Some(schedule) = Schedule::new(device, problem, design)? {
             return Ok(schedule);
         }

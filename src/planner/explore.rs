@@ -14,6 +14,8 @@ const PREFETCH_EIGHTHS: [Option<u32>; 4] = [None, Some(1), Some(2), Some(4)];
 /// An X up to this size is fetched while the previous kernel ends. If it is in L2 already, that
 /// costs about 1% at this size, and 4% at 8 MiB.
 const MAX_SELF_FETCHED_BYTES: u64 = 1 << 20;
+/// Below this size of X, L2 has room for Y too, which the next kernel will want.
+const MIN_EVICTING_BYTES: u64 = 16 << 20;
 
 /// Tries every layout, and then one setting at a time on the best few. `cost` gives `None` for a
 /// design that cannot run. The result has every other design that was tried, the cheapest first.
@@ -32,19 +34,10 @@ pub fn explore<E>(
         Ok(())
     };
 
-    // Blocks that use mailboxes are all resident at once.
-    let runs_in_waves = |layout: &Design| {
-        layout.route != Route::Mailbox
-            && layout.form != Form::Streamed
-            && Occupancy::of(properties, problem, layout).waves > 1.0
-    };
-    let row_bytes = u64::from(problem.cols) * problem.input.bytes() as u64;
-    let is_small = problem.rows * row_bytes <= MAX_SELF_FETCHED_BYTES;
     let usual = |layout: Design| {
         let blocks = problem.rows * u64::from(layout.blocks_per_row);
         let admits_early = 2 * blocks <= properties.multiprocessors.into();
-        let prefetch_eighths =
-            if runs_in_waves(&layout) { PREFETCH_EIGHTHS[2] } else { is_small.then_some(0) };
+        let prefetch_eighths = usual_prefetch(properties, problem, &layout);
         let settle_cycles = SETTLE_CYCLES[2];
         Design { spread: true, admits_early, settle_cycles, prefetch_eighths, ..layout }
     };
@@ -56,12 +49,12 @@ pub fn explore<E>(
         let admitting =
             |spread| [true, false].map(|admits_early| Design { spread, admits_early, ..layout });
         add(&mut variants, [admitting(true), admitting(false)].concat())?;
-        if runs_in_waves(&layout) {
+        if runs_in_waves(properties, problem, &layout) {
             let fetching = PREFETCH_EIGHTHS
                 .map(|prefetch_eighths| Design { prefetch_eighths, ..variants[0].0 });
             add(&mut variants, fetching.into())?;
         }
-        if let Form::Narrow(_) = layout.form {
+        if matches!(layout.form, Form::Narrow(_)) && problem.input_bytes() >= MIN_EVICTING_BYTES {
             let evicting = Design { evicts_output: true, ..variants[0].0 };
             add(&mut variants, vec![evicting])?;
         }
@@ -83,4 +76,24 @@ pub fn explore<E>(
     }
     add(&mut found, Vec::new())?;
     Ok(found)
+}
+
+/// The distance that suits most problems.
+pub(super) fn usual_prefetch(
+    properties: &Properties,
+    problem: &Problem,
+    layout: &Design,
+) -> Option<u32> {
+    if runs_in_waves(properties, problem, layout) {
+        PREFETCH_EIGHTHS[2]
+    } else {
+        (problem.input_bytes() <= MAX_SELF_FETCHED_BYTES).then_some(0)
+    }
+}
+
+/// Blocks that use mailboxes are all resident at once.
+fn runs_in_waves(properties: &Properties, problem: &Problem, layout: &Design) -> bool {
+    layout.route != Route::Mailbox
+        && layout.form != Form::Streamed
+        && Occupancy::of(properties, problem, layout).waves > 1.0
 }

@@ -21,6 +21,7 @@ use gpu_kernels::fast::mailbox;
 
 /// The size of a [`Workspace`], whatever the problem: the mailboxes and a line for the watchdog.
 pub const WORKSPACE_BYTES: usize = 8 * mailbox::WORDS as usize + 128;
+const _: () = assert!(WORKSPACE_BYTES < 1 << 20);
 
 /// All that a schedule depends on, beside the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +44,10 @@ impl Problem {
     /// Whole 16-byte vectors in a row of Y.
     fn vectors(&self) -> u32 {
         self.cols / (16 / self.output.bytes() as u32)
+    }
+
+    fn input_bytes(&self) -> u64 {
+        self.rows * u64::from(self.cols) * self.input.bytes() as u64
     }
 
     fn has_whole_vectors(&self) -> bool {

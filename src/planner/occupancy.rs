@@ -57,7 +57,6 @@ impl Occupancy {
 fn registers(problem: &Problem, form: Form) -> u32 {
     match (form, problem.kind, problem.output == DType::F32) {
         (Form::Narrow(steps), _, plain) => 8 * steps + if plain { 24 } else { 32 },
-        (Form::Held(4), Kind::RmsSoftmax, true) => 56,
         (Form::Held(8), Kind::RmsSoftmax | Kind::LogSoftmax, true) => 72,
         _ => form.registers(problem.kind, stored(problem.output)),
     }

@@ -75,6 +75,24 @@ fn groups_take_further_rows(device: &dyn Device, rows: u64) {
 }
 
 #[test]
+fn a_card_before_hopper_gets_right_plans_without_clusters() {
+    let device = Emulated::default().with_capability(80);
+    let (_memory, workspace) = workspace(&device);
+    for (kind, (rows, cols)) in KINDS.into_iter().zip([(3, 40_001), (20, 9000), (2, 70), (5, 4096)])
+    {
+        let case = Case::new(problem(kind, TYPES[0], rows, cols), Fixture::Random, 11);
+        let schedule = choose(&device, case.problem).unwrap();
+        let Design { form, route, .. } = schedule.design();
+        assert!(
+            route != Route::Cluster && !matches!(form, Form::Held(4 | 16)),
+            "{form:?} {route:?}"
+        );
+        case.check(&device, &schedule, workspace);
+    }
+    narrow_form_and_its_stand_in(&device);
+}
+
+#[test]
 fn a_missing_peer_times_out_on_the_emulator() {
     let schedule = Schedule { seed: 0, on_stall: Stall::AdvanceClock };
     a_missing_peer_is_reported(&Emulated::new(emulator::Device::default(), schedule));

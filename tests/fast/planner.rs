@@ -40,6 +40,27 @@ fn a_batch_of_many_waves_is_not_staggered() {
 }
 
 #[test]
+fn a_batch_invariant_plan_prefetches_for_its_real_batch() {
+    let eighths = |rows, cols| {
+        let problem = problem(Kind::Softmax, TYPES[0], rows, cols);
+        let invariant = Problem { batch_invariant: true, ..problem };
+        choose(&hopper(), invariant).unwrap().design().prefetch_eighths
+    };
+    assert_eq!(eighths(1, 131_072), Some(0));
+    assert_eq!(eighths(8, 131_072), None);
+    assert!(eighths(65536, 4096) > Some(0));
+}
+
+#[test]
+fn only_a_large_output_is_evicted() {
+    let evicts = |rows| {
+        let problem = problem(Kind::RmsNorm, TYPES[2], rows, 8192);
+        choose(&hopper(), problem).unwrap().design().evicts_output
+    };
+    assert_eq!([1, 16, 64, 1024].map(evicts), [false, false, false, true]);
+}
+
+#[test]
 fn the_model_is_never_far_from_what_it_was_fitted_on() {
     let device = hopper();
     let shapes =

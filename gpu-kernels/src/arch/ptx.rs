@@ -108,7 +108,7 @@ pub(crate) fn limit_registers(registers: u32) {
 }
 
 /// Waits until the stream's earlier kernels have finished. A kernel that may be launched
-/// programmatically calls this before it touches global memory.
+/// programmatically calls this before it reads or writes global memory.
 #[inline(always)]
 pub(crate) fn wait_for_previous_kernel() {
     #[cfg(sm_90)]

@@ -1,4 +1,4 @@
-//! `widerow search`: times every design of the fast kernel, to hold the planner to account.
+//! `widerow search`: times the fast kernel's layouts and settings, to hold the planner to account.
 
 mod bench;
 mod problems;

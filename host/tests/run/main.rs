@@ -3,6 +3,7 @@
 mod bad_files;
 mod output;
 mod results;
+mod search;
 mod sweep;
 
 use host::tensor::{Tensor, Writer};
