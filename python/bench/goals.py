@@ -112,7 +112,10 @@ def cliffs(found: list[Measurement]) -> list[str]:
             rows.append([name, aligned.cols, *map(Goal(1.15).verdict, costs)])
     return [
         "#### Awkward widths",
-        "Warm time per element of f32 `rms_softmax`, over that of an aligned width.",
+        (
+            "Warm time per element of f32 `rms_softmax`, over that of an aligned width, "
+            "which the `cliffs` suite times anew."
+        ),
         table(["width", "beside", *(f"batch {n}" for n in batches)], rows),
     ]
 
