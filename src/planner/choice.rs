@@ -1,6 +1,6 @@
 //! Picks a design without running any.
 
-use super::explore::usual_prefetch;
+use super::settings::usual;
 use super::{Design, Form, Problem, Route, Schedule, designs, explore, model};
 use crate::device::Device;
 use crate::{Error, Result};
@@ -32,7 +32,7 @@ pub fn choose(device: &dyn Device, problem: Problem) -> Result<Schedule> {
     for mut design in held.into_iter().map(|(design, _)| design).chain(streamed) {
         if problem.batch_invariant {
             // It changes no bit, so it can follow the real batch.
-            design.prefetch_eighths = usual_prefetch(properties, &problem, &design);
+            design.prefetch_eighths = usual(properties, &problem, design).prefetch_eighths;
         }
         if let Some(schedule) = Schedule::new(device, problem, design)? {
             return Ok(schedule);

@@ -8,10 +8,11 @@ mod explore;
 mod model;
 mod occupancy;
 mod schedule;
+mod settings;
 
 pub use choice::choose;
 pub use design::{Design, designs};
-pub use explore::explore;
+pub use explore::{every_design, explore};
 pub use gpu_kernels::fast::{Form, Kind, MAX_COLS, MAX_ROWS, Route};
 pub use model::features;
 pub use schedule::Schedule;

@@ -1,8 +1,12 @@
 //! What the planner chooses, on an emulated card of an H100's size.
 
 use crate::case::{KINDS, TYPES, problem};
+use std::collections::HashSet;
 use widerow::device::{Device, Emulated};
-use widerow::planner::{Form, Kind, MAX_COLS, MAX_ROWS, Problem, Route, choose, designs, features};
+use widerow::planner::{
+    Form, Kind, MAX_COLS, MAX_ROWS, Problem, Route, choose, designs, every_design, explore,
+    features,
+};
 use widerow::{DType, Error};
 
 fn hopper() -> Emulated {
@@ -27,6 +31,25 @@ fn each_part_is_chosen_where_it_wins() {
     assert_eq!(softmax(1, 131_072).route, Route::Mailbox);
     assert_eq!(softmax(4, 1 << 24).form, Form::Streamed);
     assert!(matches!(design(Kind::RmsNorm, TYPES[2], 16, 4096).form, Form::Narrow(_)));
+}
+
+#[test]
+fn an_exhaustive_search_has_once_each_design_that_a_walk_can_reach() {
+    let (device, mut random) = (hopper(), fastrand::Rng::with_seed(0));
+    for (kind, rows, cols) in
+        [(Kind::RmsSoftmax, 16, 131_072), (Kind::Softmax, 1024, 50257), (Kind::RmsNorm, 1024, 8192)]
+    {
+        let problem = problem(kind, TYPES[0], rows, cols);
+        let every = every_design(device.properties(), &problem);
+        let distinct: HashSet<_> = every.iter().collect();
+        assert_eq!(distinct.len(), every.len());
+        for _ in 0..20 {
+            let cost = |_| Ok::<_, Error>(Some(random.f64()));
+            for (design, _) in explore(device.properties(), &problem, cost).unwrap() {
+                assert!(distinct.contains(&design), "{design:?}");
+            }
+        }
+    }
 }
 
 #[test]

@@ -15,6 +15,8 @@ use widerow::planner::{self, Design, Problem};
 
 /// How many of the fastest designs are timed again beside the planner's.
 const FINALISTS: usize = 4;
+/// Among thousands of designs, more are lucky once.
+const EXHAUSTIVE_FINALISTS: usize = 40;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,6 +25,9 @@ pub struct Options {
     /// Also print every design that was tried
     #[arg(long)]
     all: bool,
+    /// Try every combination of settings on every layout: up to a minute for each problem
+    #[arg(long)]
+    exhaustive: bool,
 }
 
 /// One line of the output.
@@ -60,7 +65,8 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     for case in options.problems.cases() {
         let (Case { op, dtype, rows, cols }, problem) = (case, case.problem());
         let label = format!("{:?} {} {rows} x {cols}", problem.kind, problem.input);
-        let (planned, best, mut tried) = search(&card, problem).context(label.clone())?;
+        let (planned, best, mut tried) =
+            search(&card, problem, options.exhaustive).context(label.clone())?;
         eprintln!("{label}: planned {:.2} us, best of {} {:.2} us", planned.1, tried.len(), best.1);
 
         tried.retain(|_| options.all);
@@ -98,13 +104,22 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
 }
 
 /// The planner's design, the best one, and all that were tried.
-fn search(card: &Card, problem: Problem) -> Result<(Timed, Timed, Vec<Timed>)> {
+fn search(card: &Card, problem: Problem, exhaustive: bool) -> Result<(Timed, Timed, Vec<Timed>)> {
     let planned = planner::choose(&card.gpu, problem)?.design();
     let mut bench = Bench::new(card, problem)?;
-    let tried = planner::explore(card.gpu.properties(), &problem, |design| bench.time(design))?;
+    let (tried, finalists) = if exhaustive {
+        let mut tried = Vec::new();
+        for design in planner::every_design(card.gpu.properties(), &problem) {
+            tried.extend(bench.time(design)?.map(|us| (design, us)));
+        }
+        tried.sort_by(|a, b| a.1.total_cmp(&b.1));
+        (tried, EXHAUSTIVE_FINALISTS)
+    } else {
+        (planner::explore(card.gpu.properties(), &problem, |design| bench.time(design))?, FINALISTS)
+    };
 
     // The least of many noisy times is biased low, so the verdict rests on new ones.
-    let finalists = tried.iter().take(FINALISTS).map(|&(design, _)| design);
+    let finalists = tried.iter().take(finalists).map(|&(design, _)| design);
     let finals =
         bench.time_in_turns(&[planned].into_iter().chain(finalists).unique().collect_vec())?;
     let best =
