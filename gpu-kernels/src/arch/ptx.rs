@@ -100,7 +100,8 @@ pub(crate) fn limit_registers(registers: u32) {
         match registers {
             ..=56 => asm!("// directive .maxnreg 56"),
             57..=64 => asm!("// directive .maxnreg 64"),
-            65..=80 => asm!("// directive .maxnreg 80"),
+            65..=72 => asm!("// directive .maxnreg 72"),
+            73..=80 => asm!("// directive .maxnreg 80"),
             81..=96 => asm!("// directive .maxnreg 96"),
             _ => asm!("// directive .maxnreg 128"),
         }

@@ -6,9 +6,9 @@
 use super::Form;
 use super::portion::Portion;
 use super::share::Share;
-use super::storage::{MAX_LANES, Storage, Stored, Words};
+use super::storage::{F32, MAX_LANES, Storage, Stored, Words};
 use super::streamed::Streamed;
-use super::weight::{WEIGHT_STEPS, Weight};
+use super::weight::{BANK_STEPS, Weight};
 use crate::arch;
 use crate::reduce::{self, Partial, Sum};
 
@@ -163,18 +163,41 @@ impl<T: Storage, const STEPS: usize> Share for Held<T, STEPS> {
         }
     }
 
+    /// Two banks of weights load before the scale is known. Each is refilled as soon as it is spent.
     #[inline(always)]
-    fn store_weighted(mut self, weight: Weight, scale: impl FnOnce(&Self) -> f32) {
-        let mut weights = weight.of_steps(self.portion, 0);
-        let edge_weight = weight.of_edge(self.portion);
-        let scale = scale(&self);
-        self.start_pass();
-        for step in 0..STEPS {
-            if step > 0 && step % WEIGHT_STEPS == 0 {
-                weights = weight.of_steps(self.portion, step);
+    fn store_weighted(mut self, weight: Weight, scale: impl FnOnce() -> f32) {
+        let wide = weight.is_wider_than::<T>();
+        let mut banks = [[[0; 4]; BANK_STEPS]; 2];
+        if wide {
+            banks = weight.wide_banks(self.portion, 0);
+        } else {
+            for bank in 0..STEPS.div_ceil(BANK_STEPS).min(2) {
+                banks[bank] = weight.bank(self.portion, bank * BANK_STEPS);
             }
-            self.replace(step, |x, lane| x * scale * weights[step % WEIGHT_STEPS][lane]);
-            self.write(step);
+        }
+        let edge_weight = weight.of_edge(self.portion);
+        let scale = scale();
+        self.start_pass();
+        if wide {
+            for step in 0..STEPS {
+                let slot = step % BANK_STEPS;
+                if step > 0 && slot == 0 {
+                    banks = weight.wide_banks(self.portion, step);
+                }
+                let of = |lane: usize| F32::get(&banks[lane / F32::LANES][slot], lane % F32::LANES);
+                self.replace(step, |x, lane| x * scale * of(lane));
+                self.write(step);
+            }
+        } else {
+            for step in 0..STEPS {
+                let (bank, slot) = (step / BANK_STEPS % 2, step % BANK_STEPS);
+                self.replace(step, |x, lane| x * scale * T::get(&banks[bank][slot], lane));
+                let refill = step + 1 + BANK_STEPS;
+                if slot + 1 == BANK_STEPS && refill < STEPS {
+                    banks[bank] = weight.bank(self.portion, refill);
+                }
+                self.write(step);
+            }
         }
         self.portion.write_edge(self.edge * scale * edge_weight);
     }

@@ -32,29 +32,39 @@ pub(super) fn rms_norm<T: Storage, const STEPS: usize>(args: &Args) {
     args.prefetch.issue(row, x, reach.min(position(STEPS) as i32) * VECTOR_BYTES as i32);
     args.wait_for_turn(x ^ u64::from(reciprocal_cols.to_bits()), row * args.ramp_cycles);
 
-    let mut vectors: [[Words; 2]; STEPS] = [[[0; 4]; 2]; STEPS];
+    // The largest form serves large batches, where early weights would delay other rows' X.
+    let weights_wait = STEPS > 2;
+    let (mut vectors, mut weights): ([Words; STEPS], _) = ([[0; 4]; STEPS], [[0; 4]; STEPS]);
     for step in 0..STEPS {
-        vectors[step] = [read(x, step), read(start(args.side, 0), step)];
+        vectors[step] = read(x, step);
+        if !weights_wait {
+            weights[step] = read(start(args.side, 0), step);
+        }
     }
     // Absent vectors are zero, which adds no energy.
     let mut energies = [Sum(0.0); STEPS];
     for step in 0..STEPS {
         let mut squares = [Sum(-0.0); MAX_LANES];
         for lane in 0..T::LANES {
-            let x = T::get(&vectors[step][0], lane);
+            let x = T::get(&vectors[step], lane);
             squares[lane] = Sum(x * x);
         }
         energies[step] = reduce::tree(squares);
     }
     let warp = Summary::total(reduce::tree(energies).0).of_warp(Total);
+    if weights_wait {
+        for step in 0..STEPS {
+            weights[step] = read(start(args.side, 0), step);
+        }
+    }
     let energy = exchange::block::round(Shared::new(0), thread, warp, Total).sum;
     arch::admit_next_kernel();
 
     let scale = 1.0 / arch::sqrt(energy * reciprocal_cols + args.scalar);
     for step in 0..STEPS {
-        let ([x, weight], mut results) = (&vectors[step], [0.0; MAX_LANES]);
+        let mut results = [0.0; MAX_LANES];
         for lane in 0..T::LANES {
-            results[lane] = T::get(x, lane) * scale * T::get(weight, lane);
+            results[lane] = T::get(&vectors[step], lane) * scale * T::get(&weights[step], lane);
         }
         let (words, evicts) = (T::pack(&results), args.evicts_output != 0);
         vector::write_evicting(position(step) as i32, reach, at(y, step), words, evicts);

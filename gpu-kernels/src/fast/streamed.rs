@@ -71,8 +71,8 @@ impl<T: Storage, const STEPS: usize> Share for Streamed<T, STEPS> {
     }
 
     #[inline(always)]
-    fn store_weighted(self, weight: Weight, scale: impl FnOnce(&Self) -> f32) {
-        let scale = scale(&self);
-        self.for_each_piece(|piece| piece.store_weighted(weight, |_| scale));
+    fn store_weighted(self, weight: Weight, scale: impl FnOnce() -> f32) {
+        let scale = scale();
+        self.for_each_piece(|piece| piece.store_weighted(weight, || scale));
     }
 }

@@ -43,20 +43,23 @@ impl Form {
         matches!(self, Self::Held(8) | Self::Streamed)
     }
 
-    /// The kernel's registers for each thread: the least at which ptxas spills none.
+    /// The kernel's registers for each thread. ptxas spills none at this limit, and a lower one
+    /// lets a multiprocessor hold more of X.
     pub const fn registers(self, kind: Kind, output: Stored) -> u32 {
         let packed = !matches!(output, Stored::F32);
-        let plain = !packed && !matches!(kind, Kind::RmsNorm);
-        match (self, kind) {
-            (Self::Narrow(_), _) => 64,
-            (Self::Held(4), _) if plain => 56,
-            (Self::Held(4), Kind::RmsNorm) if packed => 96,
-            (Self::Held(4), Kind::RmsSoftmax) => 80,
-            (Self::Held(4), _) => 64,
-            (Self::Held(16), _) if plain => 96,
-            (Self::Held(16), _) => 128,
-            _ if plain => 80,
-            _ => 96,
+        let [held4, held8, held16, streamed] = match (kind, packed) {
+            (Kind::RmsNorm, false) => [56, 96, 128, 96],
+            (Kind::RmsNorm, true) => [80, 96, 128, 96],
+            (_, false) => [56, 80, 96, 80],
+            (Kind::RmsSoftmax, true) => [64, 72, 128, 96],
+            (_, true) => [56, 72, 96, 96],
+        };
+        match self {
+            Self::Narrow(_) => 64,
+            Self::Held(4) => held4,
+            Self::Held(16) => held16,
+            Self::Held(_) => held8,
+            Self::Streamed => streamed,
         }
     }
 }

@@ -1,11 +1,14 @@
 //! A weight for each column, read in step with a thread's portion.
 
 use super::portion::Portion;
-use super::storage::{F32, MAX_LANES, Storage, Stored, Values};
+use super::storage::{F32, MAX_LANES, Storage, Stored, Words};
 use crate::memory::VECTOR_BYTES;
 
-/// How many steps' weights are in registers at once.
-pub(super) const WEIGHT_STEPS: usize = 4;
+/// Weights are read for this many steps at once.
+pub(super) const BANK_STEPS: usize = 4;
+
+/// One vector of weights for each of those steps.
+pub(super) type Bank = [Words; BANK_STEPS];
 
 #[derive(Clone, Copy)]
 pub(super) struct Weight {
@@ -15,35 +18,27 @@ pub(super) struct Weight {
 }
 
 impl Weight {
-    /// The weights of the steps from `first` on.
+    /// Whether a step's weights take two vectors: they are `f32`, and `T` is not.
     #[inline(always)]
-    pub fn of_steps<T: Storage>(self, portion: Portion<T>, first: usize) -> [Values; WEIGHT_STEPS] {
-        let mut weights = [[1.0; MAX_LANES]; WEIGHT_STEPS];
-        let start = self.at(portion.col(0));
+    pub fn is_wider_than<T: Storage>(self) -> bool {
+        T::STORED != Stored::F32 && self.stored == Stored::F32 && self.address != 0
+    }
+
+    /// A weight that is no wider than `T`, as vectors of `T`, for the steps from `first` on.
+    #[inline(always)]
+    pub fn bank<T: Storage>(self, portion: Portion<T>, first: usize) -> Bank {
         if self.address == 0 {
-            return weights;
+            return [T::pack(&[1.0; MAX_LANES]); BANK_STEPS];
         }
-        if T::STORED != Stored::F32 && self.stored == Stored::F32 {
-            // Eight `f32` weights take two accesses.
-            for half in 0..2 {
-                let start = start + half as u64 * u64::from(VECTOR_BYTES);
-                let vectors =
-                    portion.read_raw::<WEIGHT_STEPS>(start, first, F32::BYTES, VECTOR_BYTES);
-                for step in 0..WEIGHT_STEPS {
-                    for lane in 0..F32::LANES {
-                        weights[step][half * F32::LANES + lane] = F32::get(&vectors[step], lane);
-                    }
-                }
-            }
-        } else {
-            let vectors = portion.read_converted::<WEIGHT_STEPS>(self.stored, start, first);
-            for step in 0..WEIGHT_STEPS {
-                for lane in 0..T::LANES {
-                    weights[step][lane] = T::get(&vectors[step], lane);
-                }
-            }
-        }
-        weights
+        portion.read_converted(self.stored, self.at(portion.col(0)), first)
+    }
+
+    /// A wider weight, for the earlier and the later lanes of the steps from `first` on.
+    #[inline(always)]
+    pub fn wide_banks<T: Storage>(self, portion: Portion<T>, first: usize) -> [Bank; 2] {
+        let start = self.at(portion.col(0));
+        let read = |start| portion.read_raw(start, first, F32::BYTES, VECTOR_BYTES);
+        [read(start), read(start + u64::from(VECTOR_BYTES))]
     }
 
     #[inline(always)]
