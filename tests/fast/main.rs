@@ -38,6 +38,7 @@ on_both! {
     narrow_rows: |device| random_cases(device, 1, 500, 2500), |device| random_cases(device, 1, 500, 2500);
     wide_rows: |device| random_cases(device, 2, 120, 40_000), |device| random_cases(device, 2, 250, 300_000);
     hidden_states: narrow_form_and_its_stand_in, narrow_form_and_its_stand_in;
+    weights: each_column_gets_its_own_weight, each_column_gets_its_own_weight;
     exponential: |device| exp::is_within_two_ulps(device, 20_011), |device| exp::is_within_two_ulps(device, 1);
     masks: masks_and_bad_rows, masks_and_bad_rows;
     non_finite_rows: rms_softmax_outside_its_domain, rms_softmax_outside_its_domain;

@@ -209,6 +209,24 @@ pub fn narrow_form_and_its_stand_in(device: &dyn Device) {
     }
 }
 
+/// Every step of every form has a vector, and the odd width puts the weight out of step with Y.
+pub fn each_column_gets_its_own_weight(device: &dyn Device) {
+    let (mut random, (_memory, workspace)) = (Rng::with_seed(12), workspace(device));
+    for types in TYPES {
+        for (form, steps) in
+            [(Form::Held(4), 4), (Form::Held(8), 8), (Form::Held(16), 16), (Form::Streamed, 12)]
+        {
+            let cols = steps * 32 * 16 / types.1.bytes() as u32 + 1;
+            let mut case = Case::new(problem(Kind::RmsNorm, types, 3, cols), Fixture::Random, 12);
+            let schedule = fitted(device, case.problem, Design::new(form, Route::Block, 1, 1));
+            for dtype in [types.0, DType::F32] {
+                case.side = Some((dtype, (0..cols).map(|_| 4.0 * random.f32() - 2.0).collect()));
+                case.check(device, &schedule, workspace);
+            }
+        }
+    }
+}
+
 /// The emulator faults on a prefetch that is misaligned or outside the buffers.
 pub fn prefetching_later_rows_changes_no_bit(device: &dyn Device, rows: u64) {
     let (_memory, workspace) = workspace(device);
