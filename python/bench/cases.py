@@ -40,6 +40,10 @@ class Case:
         return f"{self.label}-{self.dtype}-{self.rows}x{self.cols}"
 
 
+# The headline case of the `operations` suite.
+SAMPLING = Case("softmax", "f32", 16, 128256, thorough=True)
+
+
 def aligned_neighbour(cols: int) -> int:
     """The nearest multiple of 4096, which an awkward width is compared with."""
     return round(cols / 4096) * 4096

@@ -13,6 +13,7 @@ from cases import (
     OPS,
     OURS,
     PEERS,
+    SAMPLING,
     Case,
     aligned_neighbour,
 )
@@ -42,6 +43,9 @@ class Goal:
             return "not measured"
         word = "met" if self.met(value) else "**missed**"
         return f"{value:.3f} ({'≤' if self.at_most else '≥'} {self.limit:g}, {word})"
+
+
+NEAR_PEERS = Goal(1.02)
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
@@ -124,58 +128,82 @@ def order(case: Case) -> tuple[int, int, bool]:
     return case.cols, case.rows, case.misaligned
 
 
-def worst(goal: Goal, values: dict[Case, float | None]) -> str:
-    measured = {case: value for case, value in values.items() if value}
+def tally(goal: Goal, values: dict[Case, float | None]) -> str:
+    measured = [value for value in values.values() if value]
     if not measured:
         return goal.verdict(None)
-    case = max(measured, key=lambda case: measured[case])
-    met = sum(map(goal.met, measured.values()))
-    return f"{met} of {len(values)} cases; worst {goal.verdict(measured[case])}, {case}"
+    met = sum(map(goal.met, measured))
+    return f"{met} of {len(values)} cases; worst {goal.verdict(max(measured))}"
+
+
+def gains(found: list[Measurement], cache: str) -> str:
+    values = [1 / value for m in found if (value := over_best_peer(m, cache))]
+    return f"{median(values):.2f} ({min(values):.2f} to {max(values):.2f})" if values else ABSENT
+
+
+def behind(found: list[Measurement]) -> list[str]:
+    rows = [
+        [m.case, cache, number(m.median_us("widerow", cache))]
+        + [f"{number(m.median_us(peer := best_peer(m, cache), cache))} ({peer})"]
+        for m in found
+        for cache in CACHES
+        if (value := over_best_peer(m, cache)) and not NEAR_PEERS.met(value)
+    ]
+    header = ["too far behind", "cache", "widerow, µs", "best peer, µs"]
+    return [table(header, rows)] if rows else []
 
 
 def operations(found: list[Measurement]) -> list[str]:
-    by_case = {m.case: m for m in found}
+    def members(op: str, dtype: str) -> list[Measurement]:
+        return [m for m in found if (m.case.op, m.case.dtype) == (op, dtype)]
+
+    summary = [
+        [f"`{op.replace('-', '_')}`, {cache}", *(gains(members(op, d), cache) for d in DTYPE_BYTES)]
+        for op in OPS
+        for cache in CACHES
+    ]
     goals = [
         [
             f"{cache}, time over the best peer's",
-            worst(Goal(1.02), {m.case: over_best_peer(m, cache) for m in found}),
+            tally(NEAR_PEERS, {m.case: over_best_peer(m, cache) for m in found}),
         ]
         for cache in CACHES
     ]
     large = [m for m in found if m.case.input_bytes >= LARGE_BYTES]
     floors = {m.case: ratio(m, "widerow", "copy") for m in large}
-    goals.append(["from 256 MiB, time over the copy's", worst(Goal(1.08), floors)])
-    if headline := by_case.get(Case("softmax", "f32", 16, 128256)):
-        name = "`softmax`, f32, 16 × 128256"
-        gain = Goal(2, False).verdict(ratio(headline, "torch-compile", "widerow"))
-        floor = Goal(1.6).verdict(ratio(headline, "widerow", "copy"))
-        goals.append([f"{name}, faster than `torch.compile`", gain])
-        goals.append([f"{name}, time over the copy's", floor])
-
-    def cell(case: Case) -> str:
-        if (m := by_case.get(case)) is None:
-            return ABSENT
-        values = (m.median_us("widerow"), ratio(m, "widerow", "copy"), over_best_peer(m))
-        return f"{' / '.join(map(number, values))} {best_peer(m)}{'†' * bool(m.untried)}"
-
+    goals.append(["from 256 MiB, time over the copy's", tally(Goal(1.08), floors)])
     parts = [
         "#### Operations and types",
-        table(["goal", "result"], goals),
         (
-            "Each cell gives widerow's warm µs, that over the copy's, and that over the "
-            "best peer's, which it names. † marks a case where the time budget ran out "
-            "before `torch.compile` was tried with `max-autotune`."
+            "How many times as fast widerow is as the best peer of each case: the median over "
+            "the shapes, and the range. `results/peers.csv` has every time."
         ),
+        table(["operation", *DTYPE_BYTES], summary),
+        table(["goal", "result"], goals),
+        *behind(found),
     ]
-    for op in OPS:
-        shapes = {replace(case, dtype="f32") for case in by_case if case.op == op}
-        rows = [
-            [f"{s.rows} × {s.cols}", *(cell(replace(s, dtype=d)) for d in DTYPE_BYTES)]
-            for s in sorted(shapes, key=order)
-        ]
-        if rows:
-            parts.append(table([f"`{op.replace('-', '_')}`", *DTYPE_BYTES], rows))
-    return parts
+    if hurried := sum(bool(m.untried) for m in found):
+        parts.append(
+            f"In {hurried} of the cases, the time budget ran out before `torch.compile` was tried "
+            "with `max-autotune`."
+        )
+    return parts + [part for m in found if m.case == SAMPLING for part in sampling(m)]
+
+
+def sampling(m: Measurement) -> list[str]:
+    times = [
+        [name, *(number(m.median_us(name, cache)) for cache in CACHES)]
+        for name in OURS + COPIES + PEERS
+        if m.median_us(name)
+    ]
+    gain = Goal(2, False).verdict(ratio(m, "torch-compile", "widerow"))
+    floor = Goal(1.6).verdict(ratio(m, "widerow", "copy"))
+    goals = [["faster than `torch.compile`", gain], ["time over the copy's", floor]]
+    return [
+        f"#### `softmax`, f32, {m.case.rows} × {m.case.cols}",
+        table(["µs per call", *CACHES], times),
+        table(["goal, warm", "result"], goals),
+    ]
 
 
 def window(found: list[Measurement]) -> list[str]:

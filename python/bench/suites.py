@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import host_calls
-from cases import DTYPE_BYTES, OPS, OURS, Case, aligned_neighbour
+from cases import DTYPE_BYTES, OPS, OURS, SAMPLING, Case, aligned_neighbour
 from record import Measurement
 from window import suite as window
 
@@ -52,8 +52,7 @@ def cliffs() -> tuple[Case, ...]:
 
 
 def operations() -> tuple[Case, ...]:
-    headline = Case("softmax", "f32", 16, 128256, thorough=True)
-    cases = [headline]
+    cases = [SAMPLING]
     for dtype, op in product(DTYPE_BYTES, OPS):
         widths = [128256, 32000, 50257, 151936, 262144]
         if op == "rms-norm":

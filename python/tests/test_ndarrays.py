@@ -37,7 +37,8 @@ def test_the_result_is_of_the_same_kind(op, dtype, out_dtype, library):
 
 
 @pytest.mark.parametrize(
-    "view", [lambda x: x, lambda x: x.T, lambda x: x[::-1], lambda x: x[:, 1:90], lambda x: x[:, ::-1]]
+    "view",
+    [lambda x: x, lambda x: x.T, lambda x: x[::-1], lambda x: x[:, 1:90], lambda x: x[:, ::-1]],
 )
 def test_views_in_place(view, library):
     x = view(library.asarray(random((30, 100))))

@@ -5,7 +5,7 @@ import pytest
 import goals
 import record
 import report
-from cases import CACHES, Case
+from cases import CACHES, SAMPLING, Case
 from record import Measurement, Record, Run, Timing
 
 PRIMARY = Case("rms-softmax", "f32", 16, 131072)
@@ -78,13 +78,22 @@ def test_a_cliff_is_judged_per_element():
     assert "| 5120 | 4096 | 1.200 (≤ 1.15, **missed**) |" in text
 
 
-def test_the_worst_operation_is_named():
+def test_operations_are_summarised_and_those_behind_are_named():
     results = Record()
     for rows, ours_us in ((1, 5), (2, 11)):
         times_us = {"widerow": ours_us, "torch": 30, "liger": 10}
         results.merge(measured("1", "operations", Case("softmax", "f16", rows, 8), times_us))
-    text = goals.operations(results.measurements)[1]
-    assert "1 of 2 cases; worst 1.100 (≤ 1.02, **missed**), softmax-f16-2x8" in text
+    text = "\n".join(goals.operations(results.measurements))
+    assert "| `softmax`, warm | – | – | 1.45 (0.91 to 2.00) |" in text
+    assert "1 of 2 cases; worst 1.100 (≤ 1.02, **missed**)" in text
+    assert "| softmax-f16-2x8 | cold | 11.00 | 10.00 (liger) |" in text
+    assert "softmax-f16-1x8" not in text and "max-autotune" not in text
+
+    results.measurements[0].untried = ["torch-compile/autotune-pdl"]
+    results.merge(measured("1", "operations", SAMPLING, {"widerow": 6, "torch-compile": 9}))
+    text = "\n".join(goals.operations(results.measurements))
+    assert "In 1 of the cases, the time budget ran out" in text
+    assert "| faster than `torch.compile` | 1.500 (≥ 2, **missed**) |" in text
 
 
 def test_publishing_touches_only_the_marked_part_and_repeats_exactly(tmp_path):

@@ -81,7 +81,10 @@ def measure(run: str, deadline: float) -> Measurement:
                     raise RuntimeError(f"its compiler exited with status {status}")
                 check("torch-compile", call(), expected)
                 calls["torch-compile", form] = call
-                print(f"window, {form}: ready with {deadline - time.monotonic():.0f} s left", flush=True)
+                print(
+                    f"window, {form}: ready with {deadline - time.monotonic():.0f} s left",
+                    flush=True,
+                )
             except subprocess.TimeoutExpired:
                 found.untried.append(f"torch-compile/{form}")
             except Exception:
