@@ -10,13 +10,15 @@ import csv
 from collections import defaultdict
 from pathlib import Path
 
+import numpy
 import torch
 from torch import Tensor, nn
 
 WEIGHTS = Path(__file__).parents[2] / "src" / "planner" / "weights.f32"
 HIDDEN = 128  # As in model.rs.
 DESIGNS = 64
-EPOCHS = 400
+# Epochs and the peak learning rate.
+AFRESH, REFINING = (400, 1e-2), (100, 1.5e-3)
 BATCH = 16
 # Noise on the features, the same for all designs of a problem. It helps on unseen shapes.
 JITTER = 0.02
@@ -60,41 +62,58 @@ def loss(cost: Tensor, times: Tensor) -> Tensor:
     return (misfit * weight).mean() + 0.3 * regret.mean()
 
 
-def fit(problems: list[Tensor]) -> nn.Sequential:
-    table = nn.utils.rnn.pad_sequence([thinned(p) for p in problems], batch_first=True)
-    times, features = table[..., 0], table[..., 1:]
-    model = nn.Sequential(
-        nn.Linear(features.shape[-1], HIDDEN),
+def network(features: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(features, HIDDEN),
         nn.ReLU(),
         nn.Linear(HIDDEN, HIDDEN),
         nn.ReLU(),
         nn.Linear(HIDDEN, 1),
     )
+
+
+def stored_parts(model: nn.Sequential) -> list[Tensor]:
+    """Views in the file's order: a layer's biases, and then the weights of each input in turn."""
+    return [part.detach() for layer in model[::2] for part in (layer.bias, layer.weight.T)]
+
+
+def load(model: nn.Sequential) -> None:
+    parts, stored = stored_parts(model), torch.tensor(numpy.fromfile(WEIGHTS, "<f4"))
+    for part, values in zip(parts, stored.split([part.numel() for part in parts])):
+        part.copy_(values.view(part.shape))
+
+
+def fit(model: nn.Sequential, problems: list[Tensor], epochs: int, rate: float) -> None:
+    table = nn.utils.rnn.pad_sequence([thinned(p) for p in problems], batch_first=True)
+    times, features = table[..., 0], table[..., 1:]
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.02)
-    steps = EPOCHS * -(-len(problems) // BATCH)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=steps)
-    for _ in range(EPOCHS):
+    steps = epochs * -(-len(problems) // BATCH)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps)
+    for _ in range(epochs):
         for batch in torch.randperm(len(problems)).split(BATCH):
             jitter = JITTER * torch.randn_like(features[batch, :1])
             optimiser.zero_grad()
             loss(model(features[batch] + jitter)[..., 0], times[batch]).backward()
             optimiser.step()
             schedule.step()
-    return model
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("searches", nargs="+", type=Path)
-    problems = [problem for path in parser.parse_args().searches for problem in read(path)]
+    parser.add_argument("--refine", action="store_true", help="start from the present weights")
+    options = parser.parse_args()
+    problems = [problem for path in options.searches for problem in read(path)]
     if not problems:
         parser.error("there are no tried designs; run `widerow search` with --all")
     torch.manual_seed(0)
-    model = fit(problems).requires_grad_(False)
+    model = network(problems[0].shape[1] - 1)
+    if options.refine:
+        load(model)
+    fit(model, problems, *(REFINING if options.refine else AFRESH))
 
-    # Each layer is its biases, and then the weights of each input in turn.
-    layers = [torch.cat([layer.bias, layer.weight.T.flatten()]) for layer in model[::2]]
-    WEIGHTS.write_bytes(torch.cat(layers).numpy().astype("<f4").tobytes())
+    stored = torch.cat([part.flatten() for part in stored_parts(model)])
+    WEIGHTS.write_bytes(stored.numpy().astype("<f4").tobytes())
     close = sum(bool(p[model(p[:, 1:]).argmin(), 0] <= 1.05 * p[0, 0]) for p in problems)
     print(f"within 5% of the best in {close} of {len(problems)} problems")
 

@@ -49,6 +49,16 @@ def test_fitted_weights_pick_fast_designs_of_the_search(tmp_path, monkeypatch):
         assert times_us[chosen] <= 1.05 * times_us.min()
 
 
+def test_refining_starts_from_the_shipped_weights(tmp_path, monkeypatch):
+    fit, search = script("planner/fit.py"), ROOT / "results" / "search.csv"
+    shipped = fit.WEIGHTS.read_bytes()
+    fit.WEIGHTS, fit.REFINING = tmp_path / "weights.f32", (2, 0.0)
+    fit.WEIGHTS.write_bytes(shipped)
+    monkeypatch.setattr(sys, "argv", ["fit.py", "--refine", str(search)])
+    fit.main()
+    assert numpy.array_equal(numpy.fromfile(fit.WEIGHTS, "<f4"), numpy.frombuffer(shipped, "<f4"))
+
+
 def test_the_sampling_example_tells_right_from_wrong(tmp_path, monkeypatch, capsys):
     safetensors = pytest.importorskip("safetensors.torch")
     example, saved = script("examples/gpt2_sampling.py"), tmp_path / "logits.safetensors"
