@@ -163,7 +163,7 @@ impl<T: Storage, const STEPS: usize> Share for Held<T, STEPS> {
         }
     }
 
-    /// Two banks of weights load before the scale is known. Each is refilled as soon as it is spent.
+    /// Up to two banks of weights load before the scale is known, and later ones take their place.
     #[inline(always)]
     fn store_weighted(mut self, weight: Weight, scale: impl FnOnce() -> f32) {
         let wide = weight.is_wider_than::<T>();

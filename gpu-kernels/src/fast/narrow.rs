@@ -32,7 +32,7 @@ pub(super) fn rms_norm<T: Storage, const STEPS: usize>(args: &Args) {
     args.prefetch.issue(row, x, reach.min(position(STEPS) as i32) * VECTOR_BYTES as i32);
     args.wait_for_turn(x ^ u64::from(reciprocal_cols.to_bits()), row * args.ramp_cycles);
 
-    // The largest form serves large batches, where early weights would delay other rows' X.
+    // With this many steps, early weights delay the X of a large batch, and gain a small one nothing.
     let weights_wait = STEPS > 2;
     let (mut vectors, mut weights): ([Words; STEPS], _) = ([[0; 4]; STEPS], [[0; 4]; STEPS]);
     for step in 0..STEPS {
@@ -62,6 +62,12 @@ pub(super) fn rms_norm<T: Storage, const STEPS: usize>(args: &Args) {
 
     let scale = 1.0 / arch::sqrt(energy * reciprocal_cols + args.scalar);
     for step in 0..STEPS {
+        if weights_wait && T::BYTES < 4 {
+            // This zero makes X wait packed, which leaves registers for all the weights at once.
+            for word in 0..4 {
+                vectors[step][word] ^= scale.to_bits() & args.rows >> 31;
+            }
+        }
         let mut results = [0.0; MAX_LANES];
         for lane in 0..T::LANES {
             results[lane] = T::get(&vectors[step], lane) * scale * T::get(&weights[step], lane);
