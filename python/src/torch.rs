@@ -92,7 +92,10 @@ impl Torch {
             sizes.iter_borrowed().map(|size| size.extract()).collect::<PyResult<Shape>>()?;
         let address = address(tensor, &shape)?;
         let dtype = self.dtype(&tensor.getattr(intern!(py, "dtype"))?)?;
-        let row_stride = if dtype.is_none_or(|it| !address.is_multiple_of(it.bytes() as u64)) {
+        // A lazily negated view's memory has the other sign, so it too must be copied.
+        let row_stride = if dtype.is_none_or(|it| !address.is_multiple_of(it.bytes() as u64))
+            || tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?
+        {
             None
         } else if tensor.call_method0(intern!(py, "is_contiguous"))?.is_truthy()? {
             Some(shape.last().copied().unwrap_or(1))

@@ -41,6 +41,15 @@ def test_any_view_as_output(view, in_place, device):
     assert_same(whole, before)
 
 
+def test_lazily_negated_views(device):
+    x, weight = logits((3, 301), device), logits((301,), device)
+    expected = widerow.rms_norm(x, weight)
+    assert_same(widerow.rms_norm(torch._neg_view(-x), weight), expected)
+    assert_same(widerow.rms_norm(x, torch._neg_view(-weight)), expected)
+    out = torch._neg_view(torch.empty_like(x))
+    assert_same(widerow.rms_norm(x, weight, out=out).resolve_neg(), expected)
+
+
 @pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("cols", [4096, 50257, 131072])
