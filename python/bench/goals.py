@@ -128,12 +128,13 @@ def order(case: Case) -> tuple[int, int, bool]:
     return case.cols, case.rows, case.misaligned
 
 
-def tally(goal: Goal, values: dict[Case, float | None]) -> str:
-    measured = [value for value in values.values() if value]
+def worst(goal: Goal, values: dict[Case, float | None]) -> str:
+    measured = {case: value for case, value in values.items() if value}
     if not measured:
         return goal.verdict(None)
-    met = sum(map(goal.met, measured))
-    return f"{met} of {len(values)} cases; worst {goal.verdict(max(measured))}"
+    case = max(measured, key=lambda case: measured[case])
+    met = sum(map(goal.met, measured.values()))
+    return f"{met} of {len(values)} cases; worst {goal.verdict(measured[case])}, {case}"
 
 
 def gains(found: list[Measurement], cache: str) -> str:
@@ -165,13 +166,13 @@ def operations(found: list[Measurement]) -> list[str]:
     goals = [
         [
             f"{cache}, time over the best peer's",
-            tally(NEAR_PEERS, {m.case: over_best_peer(m, cache) for m in found}),
+            worst(NEAR_PEERS, {m.case: over_best_peer(m, cache) for m in found}),
         ]
         for cache in CACHES
     ]
     large = [m for m in found if m.case.input_bytes >= LARGE_BYTES]
     floors = {m.case: ratio(m, "widerow", "copy") for m in large}
-    goals.append(["from 256 MiB, time over the copy's", tally(Goal(1.08), floors)])
+    goals.append(["from 256 MiB, time over the copy's", worst(Goal(1.08), floors)])
     parts = [
         "#### Operations and types",
         (

@@ -25,7 +25,7 @@ pub struct Options {
     /// Also print every design that was tried
     #[arg(long)]
     all: bool,
-    /// Try every combination of settings on every layout: up to a minute for each problem
+    /// Time every design that the planner could choose: up to a minute for each problem
     #[arg(long)]
     exhaustive: bool,
 }

@@ -85,7 +85,7 @@ def test_operations_are_summarised_and_those_behind_are_named():
         results.merge(measured("1", "operations", Case("softmax", "f16", rows, 8), times_us))
     text = "\n".join(goals.operations(results.measurements))
     assert "| `softmax`, warm | – | – | 1.45 (0.91 to 2.00) |" in text
-    assert "1 of 2 cases; worst 1.100 (≤ 1.02, **missed**)" in text
+    assert "1 of 2 cases; worst 1.100 (≤ 1.02, **missed**), softmax-f16-2x8" in text
     assert "| softmax-f16-2x8 | cold | 11.00 | 10.00 (liger) |" in text
     assert "softmax-f16-1x8" not in text and "max-autotune" not in text
 
