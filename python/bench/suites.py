@@ -66,7 +66,7 @@ SUITES = {
     "protocol": Suite(protocol(), budget_s=55, timing_s=15),
     "calls": Suite(host_timings=host_calls.measure, budget_s=9, timing_s=8),
     "cliffs": Suite(cliffs(), budget_s=9, timing_s=7),
-    "operations": Suite(operations(), budget_s=540, timing_s=160),
+    "operations": Suite(operations(), budget_s=720, timing_s=180),
     "window": Suite(standalone=window.measure, budget_s=120, timing_s=120),
 }
 
