@@ -18,7 +18,7 @@ impl Operation for RmsNorm {
     fn apply<S: Share>(args: &Args, _: u32, share: S, exchange: &mut impl Exchange) {
         let Sum(energy) = share.reduce(|x, _| Sum(x * x));
         let warp = Summary::total(energy).of_warp(Total);
-        // Weights load during the exchange, when L2 is idle. Any earlier, they would delay X.
+        // Held weights load during the exchange, when L2 is idle. Any earlier, they would delay X.
         share.store_weighted(Weight { address: args.side, stored: args.weight }, || {
             let row = exchange.first(warp, Total);
             arch::admit_next_kernel();
