@@ -2,7 +2,8 @@
 
 use clap::Parser;
 use host::{compare, evidence, family::FAMILIES, info, record, report, run, search, sweep, window};
-use std::{io, process::ExitCode};
+use std::io::{self, Write};
+use std::process::ExitCode;
 
 /// Validates, tunes and times widerow's GPU kernels.
 #[derive(Parser)]
@@ -54,7 +55,8 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            // Standard error may be a terminal that has closed.
+            let _ = writeln!(io::stderr(), "error: {error:#}");
             ExitCode::FAILURE
         }
     }

@@ -1,6 +1,7 @@
 //! `widerow run`: one operation from a file to a file, a few rows at a time.
 
 mod check;
+mod interruption;
 mod options;
 mod progress;
 
@@ -11,10 +12,8 @@ use anyhow::{Result, ensure};
 use check::Check;
 use options::Processor;
 use progress::Progress;
-use signal_hook::consts::{SIGINT, SIGTERM};
 use std::io::Write;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use widerow::device::{Device, Gpu};
 use widerow::{Error, Layout, Op, cpu};
 
@@ -37,7 +36,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let gpu = open_gpu(options.device)?;
     let apply = if gpu.is_some() { widerow::run::<f32, f32> } else { cpu::run };
 
-    let interrupted = catch_interruptions()?;
+    let interrupted = interruption::catch()?;
     let name = input.name().unwrap_or("output");
     let mut output = Writer::create(&options.output, name, input.shape(), dtype)?;
     let mut check = options.check.then(|| Check::new(kind, scalar, weight.as_deref(), dtype));
@@ -78,14 +77,4 @@ fn open_gpu(asked: Option<Processor>) -> Result<Option<Gpu>> {
         Err(Error::NoGpu(_)) if asked.is_none() => Ok(None),
         gpu => Ok(Some(gpu?)),
     }
-}
-
-/// Turns Ctrl-C into a flag, so that the partial output is removed. A second one ends the process.
-fn catch_interruptions() -> Result<Arc<AtomicBool>> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, interrupted.clone())?;
-        signal_hook::flag::register(signal, interrupted.clone())?;
-    }
-    Ok(interrupted)
 }

@@ -1,6 +1,6 @@
 //! How far a long run has come, on standard error.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 
 /// Smaller inputs are done too soon to need it.
 const FEWEST_ELEMENTS: usize = 1 << 25;
@@ -29,7 +29,7 @@ impl Progress {
         self.shown = done * steps / rows;
         if self.shown > shown {
             let (start, end) = if on_terminal { ("\r", "") } else { ("", "\n") };
-            eprint!("{start}{done} of {rows} rows ({}%){end}", done * 100 / rows);
+            show(&format!("{start}{done} of {rows} rows ({}%){end}", done * 100 / rows));
         }
     }
 }
@@ -37,7 +37,12 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         if self.on_terminal && self.shown > 0 {
-            eprintln!();
+            show("\n");
         }
     }
+}
+
+/// A run goes on when its terminal or pipe has closed, where `eprint!` would panic.
+fn show(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
 }

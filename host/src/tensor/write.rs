@@ -5,7 +5,7 @@ use npyz::{WriteOptions, WriterBuilder};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 use widerow::{DType, bf16, f16};
@@ -63,8 +63,7 @@ impl Writer {
         let format = Format::of(path)?;
         let create = || -> Result<Self> {
             let header = format.header(name, shape, dtype)?;
-            // A link is written through, not replaced.
-            let path = if path.exists() { path.canonicalize()? } else { path.into() };
+            let path = through_links(path)?;
             let partial = partial_beside(&path)?;
             partial.as_file().write_all(&header)?;
             let missing_elements = shape.iter().product();
@@ -108,9 +107,22 @@ impl Writer {
 
 /// Writes any other kind of file in the same way: whole or not at all.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    let path = &through_links(path).with_context(|| cannot_write(path))?;
     let partial = partial_beside(path).with_context(|| cannot_write(path))?;
     partial.as_file().write_all(bytes).with_context(|| cannot_write(path))?;
     put_in_place(partial, path)
+}
+
+/// The file that `path` leads to, which need not exist yet. A link is written through, not replaced.
+fn through_links(path: &Path) -> io::Result<PathBuf> {
+    match path.canonicalize() {
+        // A loop of links is another error, so this ends.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => match fs::read_link(path) {
+            Ok(target) => through_links(&path.with_file_name(target)),
+            Err(_) => Ok(path.into()),
+        },
+        resolved => resolved,
+    }
 }
 
 fn put_in_place(partial: NamedTempFile, path: &Path) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use crate::{Folder, npy_header};
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 
 #[test]
 fn a_full_disk_leaves_the_earlier_output() {
@@ -39,17 +39,50 @@ fn an_output_keeps_its_link_and_permissions_and_may_be_the_input() {
 }
 
 #[test]
-fn an_interrupted_run_leaves_nothing() {
+fn a_link_may_lead_to_an_output_that_does_not_exist_yet() {
     let folder = Folder::new();
+    folder.succeed("mkdir disk; ln -s real.npy disk/second.npy; ln -s disk/second.npy first.npy");
+    folder.succeed("widerow run plain.npy -o first.npy && widerow run plain.npy -o direct.npy");
+    folder.succeed("test -L first.npy && test -L disk/second.npy && cmp disk/real.npy direct.npy");
+    folder.succeed("ln -s loop.npy loop.npy");
+    folder.refuse("widerow run plain.npy -o loop.npy", "levels of symbolic links");
+}
+
+/// Starts a run under `launcher`, and returns the rest of its standard error once it is under way.
+fn long_run(folder: &Folder, launcher: &str) -> (Child, impl Iterator<Item = String> + use<>) {
     folder.write("x.npy", &npy_header("'<f2'", "False", "(4096, 65536)"));
     folder.succeed("truncate -s +512M x.npy");
-    let before = folder.names();
-    let mut command = folder.command("exec widerow run x.npy -o out.npy --dtype f16");
-    let mut running = command.stderr(Stdio::piped()).spawn().unwrap();
+    let line =
+        format!("exec {launcher} widerow run x.npy -o out.npy --dtype f16 </dev/null >/dev/null");
+    let mut running = folder.command(&line).stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(running.stderr.take().unwrap()).lines().map(Result::unwrap);
-    assert!(lines.next().unwrap().contains("of 4096 rows"));
-    folder.succeed(&format!("kill {}", running.id()));
-    assert_eq!(lines.last().unwrap(), "error: interrupted, so nothing was written");
-    assert!(!running.wait().unwrap().success());
-    assert_eq!(folder.names(), before);
+    let first = lines.next().unwrap();
+    assert!(first.contains("of 4096 rows"), "{first}");
+    (running, lines)
+}
+
+#[test]
+fn an_interrupted_run_leaves_nothing() {
+    for signal in ["INT", "TERM", "HUP"] {
+        let folder = Folder::new();
+        folder.write("x.npy", b"");
+        let before = folder.names();
+        // The tests themselves may have been started with the signal ignored.
+        let (mut running, lines) = long_run(&folder, "env --default-signal");
+        folder.succeed(&format!("kill -{signal} {}", running.id()));
+        let last = lines.last();
+        assert_eq!(last.as_deref(), Some("error: interrupted, so nothing was written"), "{signal}");
+        assert!(!running.wait().unwrap().success());
+        assert_eq!(folder.names(), before);
+    }
+}
+
+#[test]
+fn a_run_under_nohup_outlives_its_terminal() {
+    let folder = Folder::new();
+    let (mut running, lines) = long_run(&folder, "nohup");
+    drop(lines);
+    folder.succeed(&format!("kill -HUP {}", running.id()));
+    assert!(running.wait().unwrap().success());
+    assert_eq!(folder.load("out.npy").shape(), [4096, 65536]);
 }
