@@ -1,5 +1,6 @@
 //! The device that a command runs on.
 
+use crate::console::notice;
 use crate::family::Plan;
 use anyhow::Result;
 use widerow::cust::sys;
@@ -66,7 +67,7 @@ impl Backend {
         if choice != Choice::Cpu {
             match Card::open() {
                 Err(error @ widerow::Error::NoGpu(_)) if choice == Choice::Auto => {
-                    eprintln!("{error}")
+                    notice!("{error}")
                 }
                 card => return Ok(Self::Gpu(card?)),
             }

@@ -6,6 +6,7 @@
 pub mod backend;
 pub mod buffers;
 pub mod compare;
+mod console;
 mod cudnn;
 pub mod evidence;
 pub mod family;

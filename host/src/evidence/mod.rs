@@ -18,6 +18,7 @@ mod session;
 mod table;
 pub mod traces;
 
+use crate::console::notice;
 use crate::record::{self as stored, Candidate, Folder, Run, Selection, Study, Validation};
 use crate::statistics::PRIMARY_BATCH;
 use crate::{report, sweep};
@@ -120,11 +121,11 @@ impl Gatherer<'_> {
         let phase = P::phase(attempts.len() + 1);
         let part = match attempts.pop().filter(|it| passed(it) && it.covers(self.brief.replays)) {
             Some(part) => {
-                eprintln!("{}: passed already", P::NAME);
+                notice!("{}: passed already", P::NAME);
                 part
             }
             None => {
-                eprintln!("{}: running", P::NAME);
+                notice!("{}: running", P::NAME);
                 let brief = &self.brief;
                 self.study.phase(&phase, self.limit, |phase| work(Host { phase, brief }))?
             }

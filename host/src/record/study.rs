@@ -4,6 +4,7 @@ use super::archive::SOURCES;
 use super::ledger::{Attempt, Ending, Ledger};
 use super::store::{self, Folder, Named, PARTIAL};
 use super::{LEDGER, RUN, Run};
+use crate::console::notice;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File, TryLockError};
@@ -185,7 +186,7 @@ impl Study {
                 let allowed = (phase.deadline - phase.start).as_secs_f64();
                 let error = format!("it was stopped, being past the {allowed:.1} s left to it");
                 self.fail(phase, &error);
-                eprintln!("error: {} failed: {error}", phase.attempt.phase);
+                notice!("error: {} failed: {error}", phase.attempt.phase);
                 // SAFETY: it only ends the process. Exit handlers could wait for a hung kernel.
                 unsafe { libc::_exit(1) };
             }

@@ -1,5 +1,6 @@
 //! The arguments of `widerow run`.
 
+use crate::console::notice;
 use crate::tensor::{Format, Stored, Tensor};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -109,11 +110,11 @@ impl Options {
                 DType::F32
             }
             (None, Stored::Bf16) if Format::of(&self.output)? == Format::Npy => {
-                eprintln!("note: .npy has no bf16, so the output is f32");
+                notice!("note: .npy has no bf16, so the output is f32");
                 DType::F32
             }
             (None, Stored::F16) if probabilities && input.cols() > WIDEST_F16_PROBABILITIES => {
-                eprintln!("note: most probabilities are subnormal in f16; --dtype f32 keeps them");
+                notice!("note: most probabilities are subnormal in f16; --dtype f32 keeps them");
                 DType::F16
             }
             (Some(OutputType::F16), _) | (None, Stored::F16) => DType::F16,

@@ -1,6 +1,7 @@
 //! How far a long run has come, on standard error.
 
-use std::io::{self, IsTerminal, Write};
+use crate::console::{notice, show};
+use std::io::{self, IsTerminal};
 
 /// Smaller inputs are done too soon to need it.
 const FEWEST_ELEMENTS: usize = 1 << 25;
@@ -29,7 +30,7 @@ impl Progress {
         self.shown = done * steps / rows;
         if self.shown > shown {
             let (start, end) = if on_terminal { ("\r", "") } else { ("", "\n") };
-            show(&format!("{start}{done} of {rows} rows ({}%){end}", done * 100 / rows));
+            show(format_args!("{start}{done} of {rows} rows ({}%){end}", done * 100 / rows));
         }
     }
 }
@@ -37,12 +38,7 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         if self.on_terminal && self.shown > 0 {
-            show("\n");
+            notice!("");
         }
     }
-}
-
-/// A run goes on when its terminal or pipe has closed, where `eprint!` would panic.
-fn show(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
 }

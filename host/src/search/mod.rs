@@ -4,6 +4,7 @@ mod bench;
 mod problems;
 
 use crate::backend::Card;
+use crate::console::notice;
 use anyhow::{Context, Result};
 use bench::Bench;
 use itertools::Itertools;
@@ -67,7 +68,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         let label = format!("{:?} {} {rows} x {cols}", problem.kind, problem.input);
         let (planned, best, mut tried) =
             search(&card, problem, options.exhaustive).context(label.clone())?;
-        eprintln!("{label}: planned {:.2} us, best of {} {:.2} us", planned.1, tried.len(), best.1);
+        notice!("{label}: planned {:.2} us, best of {} {:.2} us", planned.1, tried.len(), best.1);
 
         tried.retain(|_| options.all);
         let tried = tried.into_iter().map(|timed| ("tried", timed));

@@ -13,6 +13,7 @@ pub use options::{Options, is_protocol_search};
 pub use start::same_device;
 
 use crate::backend::{Backend, Card};
+use crate::console::notice;
 use crate::family::{Family, Role};
 use crate::record::{self, BUDGET, Outcome, Run, Settings, Study, Validation, Wrong};
 use crate::{cudnn, report};
@@ -48,7 +49,7 @@ pub fn run(options: &Options, families: &[Family], out: &mut dyn Write) -> Resul
 }
 
 fn progress(message: Arguments) {
-    eprintln!("[{:5.1} s] {message}", START.elapsed().as_secs_f64());
+    notice!("[{:5.1} s] {message}", START.elapsed().as_secs_f64());
 }
 
 /// Runs the phases that the record lacks, and with `one_more` a further measurement. Returns the

@@ -5,6 +5,7 @@ use super::options::Scale;
 use super::progress;
 use crate::backend::Backend;
 use crate::buffers::{Buffers, Shape};
+use crate::console::notice;
 use crate::family::{Family, Plan, Planned, Role, Tiling};
 use crate::record::{
     Candidate, Coverage, Entry, Inputs, LaunchResources, Outcome, Settings, Study, Validation,
@@ -149,7 +150,7 @@ impl<'a> Validator<'a> {
                     // This mends the input's guards. After a fault on a GPU it fails, as every
                     // later call would, and the other candidates must not be blamed for that.
                     buffers.x.poison().with_context(|| format!("the device is lost: {wrong}"))?;
-                    eprintln!("{wrong}");
+                    notice!("{wrong}");
                     standing.result = Err(wrong);
                 }
             }

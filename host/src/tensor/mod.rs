@@ -5,6 +5,7 @@ mod write;
 
 pub use write::{Format, Writer, write_whole};
 
+use crate::console::notice;
 use anyhow::{Context, Result, ensure};
 use header::Header;
 use memmap2::Mmap;
@@ -56,7 +57,7 @@ impl Tensor {
     pub fn open(path: &Path, name: Option<&str>, option: &str) -> Result<Self> {
         let tensor = Self::open_quietly(path, name, option)?;
         if tensor.stored() == Stored::F64 {
-            eprintln!("note: {path:?} holds f64, which is converted to f32");
+            notice!("note: {path:?} holds f64, which is converted to f32");
         }
         Ok(tensor)
     }

@@ -1,6 +1,7 @@
 //! A user's inputs, and the outputs as files. All are in natural channel order.
 
 use super::picture;
+use crate::console::notice;
 use crate::tensor::{Tensor, Writer, write_whole};
 use anyhow::{Context, Result, bail, ensure};
 use oracle::window::{IMAGE_BYTES, Image, Outputs, Weights};
@@ -149,7 +150,7 @@ impl<'a> Folder<'a> {
         if shade.is_some() {
             write_whole(&png, &picture::png(width, height, &rgb)?)?;
         } else if png.exists() {
-            eprintln!("note: {png:?} is from an earlier run; --png replaces it");
+            notice!("note: {png:?} is from an earlier run; --png replaces it");
         }
         Ok(())
     }

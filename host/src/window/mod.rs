@@ -12,6 +12,7 @@ pub mod suite;
 pub use options::Options;
 
 use crate::backend::Backend;
+use crate::console::notice;
 use anyhow::{Result, ensure};
 use case::Case;
 use oracle::window::{Image, Weights};
@@ -31,7 +32,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let loaded = case.upload(device)?;
     let windows = case.shape()?.windows();
     if !on_card && windows > SLOW_WINDOWS {
-        eprintln!("note: the emulator takes about 20 ms a window, and this image has {windows}");
+        notice!("note: the emulator takes about 20 ms a window, and this image has {windows}");
     }
 
     let mut report = Report::start(out, device, &case)?;

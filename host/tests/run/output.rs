@@ -86,3 +86,10 @@ fn a_run_under_nohup_outlives_its_terminal() {
     assert!(running.wait().unwrap().success());
     assert_eq!(folder.load("out.npy").shape(), [4096, 65536]);
 }
+
+#[test]
+fn a_notice_that_cannot_be_written_does_not_stop_the_run() {
+    let folder = Folder::new();
+    folder.succeed("widerow run f64.npy -o out.npy 2>/dev/full");
+    folder.succeed("widerow run f64.npy -o heard.npy && cmp out.npy heard.npy");
+}
