@@ -8,6 +8,7 @@ pub mod buffers;
 pub mod compare;
 mod console;
 mod cudnn;
+mod evictor;
 pub mod evidence;
 pub mod family;
 pub mod info;

@@ -2,6 +2,7 @@
 
 use super::Timed;
 use crate::backend::Card;
+use crate::evictor::Evictor;
 use crate::family::Workspace;
 use crate::family::fast::Mailboxes;
 use crate::timing;
@@ -19,6 +20,7 @@ const MAX_COLS: u32 = 1 << 24;
 const TEMPERATURE: f32 = 0.7;
 /// A design that takes this much longer than the best so far gets one sample only.
 const HOPELESS_RATIO: f64 = 1.15;
+const SLOT_ALIGNMENT_BYTES: usize = 512;
 
 pub struct Bench<'a> {
     card: &'a Card,
@@ -32,6 +34,9 @@ pub struct Bench<'a> {
     /// Forms of that row that the oracle has passed. Many designs give the same bits.
     accepted: Vec<Vec<u8>>,
     calls: u32,
+    /// Cold calls rotate through this many inputs and outputs, that far apart.
+    slots: u32,
+    slot_bytes: usize,
     best_us: f64,
 }
 
@@ -53,12 +58,18 @@ fn decode(dtype: DType, bytes: &[u8]) -> Vec<f32> {
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(card: &'a Card, problem: Problem) -> Result<Self> {
+    /// Only a bench that is made `for_cold` has room for [`Self::time_cold`].
+    pub fn new(card: &'a Card, problem: Problem, for_cold: bool) -> Result<Self> {
         let Problem { kind, input: dtype, rows, cols, .. } = problem;
         ensure!(cols <= MAX_COLS, "a search takes rows of at most {MAX_COLS} columns");
         let (rows, row_bytes) = (rows as usize, cols as usize * dtype.bytes());
-        let allocate = |rows| card.gpu.allocate(rows * row_bytes);
-        let (x, y, side) = (allocate(rows)?, allocate(rows)?, allocate(1)?);
+        let slot_bytes = (rows * row_bytes).next_multiple_of(SLOT_ALIGNMENT_BYTES);
+        let calls = ((512 << 20) / slot_bytes).clamp(2, 32);
+        // Either no slot is used twice in a graph, or four times L2 passes between its uses.
+        let past_l2 = (2 * card.gpu.properties().l2_bytes as usize).div_ceil(slot_bytes);
+        let slots = if for_cold { calls.min(past_l2) } else { 1 };
+        let allocate = || card.gpu.allocate(slots * slot_bytes);
+        let (x, y, side) = (allocate()?, allocate()?, card.gpu.allocate(row_bytes)?);
 
         let pattern =
             encode(dtype, Fixture::Random.generate(DISTINCT_ROWS, cols as usize, 1).values());
@@ -89,7 +100,9 @@ impl<'a> Bench<'a> {
                 side_dtype: dtype,
             },
             reference: operation.reference(&decode(dtype, pattern_row(rows - 1)))?,
-            calls: ((512 << 20) / x.bytes()).clamp(2, 32) as u32,
+            calls: calls as u32,
+            slots: slots as u32,
+            slot_bytes,
             accepted: Vec::new(),
             best_us: f64::INFINITY,
             _inputs: [x, side],
@@ -125,12 +138,39 @@ impl<'a> Bench<'a> {
             .collect())
     }
 
+    /// The time of a design that [`Self::time`] has checked, when no call finds its X in L2.
+    pub fn time_cold(&self, design: Design, evictor: &Evictor) -> Result<f64> {
+        let Card { gpu, queue } = self.card;
+        let schedule =
+            Schedule::new(gpu, self.problem, design)?.context("a design no longer fits")?;
+        let launch = |call: u32| {
+            let offset = u64::from(call % self.slots) * self.slot_bytes as u64;
+            let Operands { x, y, .. } = self.operands;
+            let operands = Operands { x: x + offset, y: y + offset, ..self.operands };
+            schedule.launch(&operands, self.mailboxes.workspace(), true)
+        };
+        let launches: Vec<_> = (0..self.calls).map(launch).collect();
+        // SAFETY: capturing runs nothing.
+        let graph = queue.capture(|| unsafe { queue.enqueue(&launches) })?;
+        // SAFETY: each slot of this bench's buffers fits the problem, and every sample waits.
+        let replay = || unsafe { queue.replay(&graph) };
+        // The first run also uploads the graph.
+        replay()?;
+        let sample_us = || {
+            let interval = evictor.before(|| Ok(queue.time(replay)?))?;
+            anyhow::Ok(interval.as_secs_f64() * 1e6 / f64::from(self.calls))
+        };
+        let us = Data::new([sample_us()?, sample_us()?, sample_us()?]).median();
+        self.mailboxes.check()?;
+        Ok(us)
+    }
+
     fn checked_graph(&mut self, design: Design) -> Result<Option<Graph>> {
         let Card { gpu, queue } = self.card;
         let Some(schedule) = Schedule::new(gpu, self.problem, design)? else { return Ok(None) };
         let launches = [schedule.launch(&self.operands, self.mailboxes.workspace(), true)];
         let last = self.problem.rows as usize - 1;
-        let mut row = vec![0; self.y.bytes() / (last + 1)];
+        let mut row = vec![0; self.problem.cols as usize * self.problem.output.bytes()];
         self.y.fill(last * row.len(), row.len(), 0xff)?;
         let mut check = || {
             // SAFETY: the operands are this bench's buffers, which fit the problem.

@@ -11,19 +11,33 @@ fn it_needs_a_gpu_and_one_kind_of_problem_list() {
     assert!(!mixed.succeeded && mixed.stderr.contains("cannot be used with"), "{}", mixed.stderr);
 }
 
+fn column<'a>(printed: &'a str, name: &str) -> Vec<&'a str> {
+    let mut lines = printed.lines().map(|line| line.split(','));
+    let index = lines.next().unwrap().position(|title| title == name).unwrap();
+    lines.map(|mut line| line.nth(index).unwrap()).collect()
+}
+
+fn times_us(printed: &str, name: &str) -> Vec<f64> {
+    column(printed, name).iter().map(|us| us.parse().unwrap()).collect()
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn it_prints_the_planned_and_the_best_design_of_each_problem() {
     let printed = Folder::new().succeed("widerow search --rows 1,3 --cols 5000").stdout;
-    let lines: Vec<Vec<_>> = printed.lines().map(|line| line.split(',').collect()).collect();
-    let column = |name| {
-        let index = lines[0].iter().position(|&title| title == name).unwrap();
-        lines[1..].iter().map(|line| line[index]).collect::<Vec<_>>()
-    };
-    assert_eq!(column("rows"), ["1", "1", "3", "3"]);
-    assert_eq!(column("role"), ["planned", "best"].repeat(2));
-    let us: Vec<f64> = column("median_us").iter().map(|us| us.parse().unwrap()).collect();
+    assert_eq!(column(&printed, "rows"), ["1", "1", "3", "3"]);
+    assert_eq!(column(&printed, "role"), ["planned", "best"].repeat(2));
+    assert_eq!(column(&printed, "cold_us"), [""; 4]);
+    let us = times_us(&printed, "median_us");
     assert!(us.chunks(2).all(|pair| 0.0 < pair[1] && pair[1] <= pair[0]), "{us:?}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn it_adds_cold_times_if_asked() {
+    let printed = Folder::new().succeed("widerow search --rows 1,300 --cols 5001 --cold").stdout;
+    let us = times_us(&printed, "cold_us");
+    assert!(us.len() == 4 && us.iter().all(|&us| us > 0.0), "{us:?}");
 }
 
 #[test]
@@ -32,8 +46,8 @@ fn an_exhaustive_search_tries_all_that_a_quick_one_does_and_more() {
     let tried = |mode| -> HashSet<Vec<String>> {
         let line = format!("widerow search --rows 1 --cols 5000 --all {mode}");
         let printed = Folder::new().succeed(&line).stdout;
-        // The last two columns are the time and the model's inputs.
-        let design = |line: &str| line.rsplit(',').skip(2).map(String::from).collect();
+        // The last three columns are the times and the model's inputs.
+        let design = |line: &str| line.rsplit(',').skip(3).map(String::from).collect();
         printed.lines().filter(|line| line.contains(",tried,")).map(design).collect()
     };
     let (quick, exhaustive) = (tried(""), tried("--exhaustive"));
