@@ -8,7 +8,7 @@ use super::portion::Portion;
 use super::share::Share;
 use super::storage::{F32, MAX_LANES, Storage, Stored, Words};
 use super::streamed::Streamed;
-use super::weight::{BANK_STEPS, Weight};
+use super::weight::Weight;
 use crate::arch;
 use crate::reduce::{self, Partial, Sum};
 
@@ -22,6 +22,9 @@ pub(super) struct Held<T, const STEPS: usize> {
 impl<T: Storage, const STEPS: usize> Held<T, STEPS> {
     /// Whether the registers have room for `f32` results.
     const KEEPS: bool = matches!(T::STORED, Stored::F32);
+    /// Whether unpacking competes with X for registers. Within 96 of them a card holds a quarter
+    /// more than within 128, which is worth some late weights.
+    const CROWDED: bool = !Self::KEEPS && STEPS > 8;
     /// Steps that are stored in one burst.
     const BURST: usize = if Self::KEEPS { 2 } else { 4 };
 
@@ -29,6 +32,13 @@ impl<T: Storage, const STEPS: usize> Held<T, STEPS> {
     fn start_pass(&mut self) {
         if STEPS > 4 {
             self.portion = self.portion.afresh();
+        }
+        if Self::CROWDED {
+            // `mapped` has no earlier result for the first two steps, which would stay unpacked.
+            for word in 0..8 {
+                let word = &mut self.vectors[word / 4][word % 4];
+                *word = word.wrapping_add(self.portion.opaque_zero());
+            }
         }
     }
 
@@ -97,6 +107,62 @@ impl<T: Storage, const STEPS: usize> Held<T, STEPS> {
             arch::delay(self.portion.pace_cycles);
         }
     }
+
+    /// Weights load `BANK` steps at a time: `early` vectors of them before the scale is known, and
+    /// later ones into their registers, or those of the X that has been stored.
+    #[inline(always)]
+    fn store_banked<const BANK: usize>(
+        mut self,
+        weight: Weight,
+        early: usize,
+        scale: impl FnOnce() -> f32,
+    ) {
+        // The banks that have loaded once `stored` steps are done, at `vectors` to a step.
+        let due = |stored: usize, vectors: usize| {
+            let ahead = early.max(stored - stored % Self::BURST) / vectors;
+            ((stored + ahead.max(BANK)) / BANK).min(STEPS.div_ceil(BANK))
+        };
+        let wide = weight.is_wider_than::<T>();
+        let mut banks = [[[0; 4]; BANK]; STEPS];
+        if !wide {
+            for bank in 0..due(0, 1) {
+                banks[bank] = weight.bank(self.portion, bank * BANK);
+            }
+        }
+        let mut read_others = || {
+            if wide {
+                [banks[0], banks[1]] = weight.wide_banks(self.portion, 0);
+            }
+            weight.of_edge(self.portion)
+        };
+        let early_edge = (early >= 2 * BANK).then(&mut read_others);
+        let scale = scale();
+        let edge_weight = early_edge.unwrap_or_else(read_others);
+        self.start_pass();
+        if wide {
+            for step in 0..STEPS {
+                let (halves, slot) = (&banks[step / BANK * 2..], step % BANK);
+                let of =
+                    |lane: usize| F32::get(&halves[lane / F32::LANES][slot], lane % F32::LANES);
+                self.replace(step, |x, lane| x * scale * of(lane));
+                self.write(step);
+                for bank in due(step, 2)..due(step + 1, 2) {
+                    [banks[2 * bank], banks[2 * bank + 1]] =
+                        weight.wide_banks(self.portion, bank * BANK);
+                }
+            }
+        } else {
+            for step in 0..STEPS {
+                let weights = &banks[step / BANK][step % BANK];
+                self.replace(step, |x, lane| x * scale * T::get(weights, lane));
+                self.write(step);
+                for bank in due(step, 1)..due(step + 1, 1) {
+                    banks[bank] = weight.bank(self.portion, bank * BANK);
+                }
+            }
+        }
+        self.portion.write_edge(self.edge * scale * edge_weight);
+    }
 }
 
 impl<T: Storage, const STEPS: usize> Share for Held<T, STEPS> {
@@ -127,10 +193,12 @@ impl<T: Storage, const STEPS: usize> Share for Held<T, STEPS> {
 
     #[inline(always)]
     fn sum_and_keep(&mut self, map: impl Fn(f32) -> f32) -> f32 {
+        if Self::KEEPS || Self::CROWDED {
+            self.start_pass();
+        }
         if !Self::KEEPS {
             return self.reduce(|x, _| Sum(map(x))).0;
         }
-        self.start_pass();
         self.edge = map(self.edge);
         let mut chains = self.start_chains(Sum(self.edge));
         // Always true. The branch makes ptxas put each result in its operand's register.
@@ -163,42 +231,12 @@ impl<T: Storage, const STEPS: usize> Share for Held<T, STEPS> {
         }
     }
 
-    /// Up to two banks of weights load before the scale is known, and later ones take their place.
     #[inline(always)]
-    fn store_weighted(mut self, weight: Weight, scale: impl FnOnce() -> f32) {
-        let wide = weight.is_wider_than::<T>();
-        let mut banks = [[[0; 4]; BANK_STEPS]; 2];
-        if wide {
-            banks = weight.wide_banks(self.portion, 0);
+    fn store_weighted(self, weight: Weight, scale: impl FnOnce() -> f32) {
+        if Self::CROWDED {
+            self.store_banked::<2>(weight, 2, scale);
         } else {
-            for bank in 0..STEPS.div_ceil(BANK_STEPS).min(2) {
-                banks[bank] = weight.bank(self.portion, bank * BANK_STEPS);
-            }
+            self.store_banked::<4>(weight, 8, scale);
         }
-        let edge_weight = weight.of_edge(self.portion);
-        let scale = scale();
-        self.start_pass();
-        if wide {
-            for step in 0..STEPS {
-                let slot = step % BANK_STEPS;
-                if step > 0 && slot == 0 {
-                    banks = weight.wide_banks(self.portion, step);
-                }
-                let of = |lane: usize| F32::get(&banks[lane / F32::LANES][slot], lane % F32::LANES);
-                self.replace(step, |x, lane| x * scale * of(lane));
-                self.write(step);
-            }
-        } else {
-            for step in 0..STEPS {
-                let (bank, slot) = (step / BANK_STEPS % 2, step % BANK_STEPS);
-                self.replace(step, |x, lane| x * scale * T::get(&banks[bank][slot], lane));
-                let refill = step + 1 + BANK_STEPS;
-                if slot + 1 == BANK_STEPS && refill < STEPS {
-                    banks[bank] = weight.bank(self.portion, refill);
-                }
-                self.write(step);
-            }
-        }
-        self.portion.write_edge(self.edge * scale * edge_weight);
     }
 }

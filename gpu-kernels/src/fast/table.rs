@@ -49,9 +49,9 @@ impl Form {
         let packed = !matches!(output, Stored::F32);
         let [held4, held8, held16, streamed] = match (kind, packed) {
             (Kind::RmsNorm, false) => [56, 96, 128, 96],
-            (Kind::RmsNorm, true) => [80, 96, 128, 96],
+            (Kind::RmsNorm, true) => [80, 96, 96, 96],
             (_, false) => [56, 80, 96, 80],
-            (Kind::RmsSoftmax, true) => [64, 72, 128, 96],
+            (Kind::RmsSoftmax, true) => [64, 72, 96, 96],
             (_, true) => [56, 72, 96, 96],
         };
         match self {

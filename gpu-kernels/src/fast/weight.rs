@@ -4,11 +4,8 @@ use super::portion::Portion;
 use super::storage::{F32, MAX_LANES, Storage, Stored, Words};
 use crate::memory::VECTOR_BYTES;
 
-/// Weights are read for this many steps at once.
-pub(super) const BANK_STEPS: usize = 4;
-
-/// One vector of weights for each of those steps.
-pub(super) type Bank = [Words; BANK_STEPS];
+/// One vector of weights for each of the steps that are read at once.
+pub(super) type Bank<const STEPS: usize> = [Words; STEPS];
 
 #[derive(Clone, Copy)]
 pub(super) struct Weight {
@@ -26,16 +23,24 @@ impl Weight {
 
     /// A weight that is no wider than `T`, as vectors of `T`, for the steps from `first` on.
     #[inline(always)]
-    pub fn bank<T: Storage>(self, portion: Portion<T>, first: usize) -> Bank {
+    pub fn bank<T: Storage, const STEPS: usize>(
+        self,
+        portion: Portion<T>,
+        first: usize,
+    ) -> Bank<STEPS> {
         if self.address == 0 {
-            return [T::pack(&[1.0; MAX_LANES]); BANK_STEPS];
+            return [T::pack(&[1.0; MAX_LANES]); STEPS];
         }
         portion.read_converted(self.stored, self.at(portion.col(0)), first)
     }
 
     /// A wider weight, for the earlier and the later lanes of the steps from `first` on.
     #[inline(always)]
-    pub fn wide_banks<T: Storage>(self, portion: Portion<T>, first: usize) -> [Bank; 2] {
+    pub fn wide_banks<T: Storage, const STEPS: usize>(
+        self,
+        portion: Portion<T>,
+        first: usize,
+    ) -> [Bank<STEPS>; 2] {
         let start = self.at(portion.col(0));
         let read = |start| portion.read_raw(start, first, F32::BYTES, VECTOR_BYTES);
         [read(start), read(start + u64::from(VECTOR_BYTES))]
