@@ -35,6 +35,7 @@ macro_rules! on_both {
 }
 
 on_both! {
+    every_kernel: every_kernel_on_every_route, every_kernel_on_every_route;
     narrow_rows: |device| random_cases(device, 1, 500, 2500), |device| random_cases(device, 1, 500, 2500);
     wide_rows: |device| random_cases(device, 2, 120, 40_000), |device| random_cases(device, 2, 250, 300_000);
     hidden_states: narrow_form_and_its_stand_in, narrow_form_and_its_stand_in;

@@ -24,6 +24,23 @@ pub fn fitted(device: &dyn Device, problem: Problem, design: Design) -> Schedule
     Schedule::new(device, problem, design).unwrap().expect("the design fits")
 }
 
+/// Every operation, pair of types, form and route, on rows that reach a thread's last vector.
+pub fn every_kernel_on_every_route(device: &dyn Device) {
+    let (_memory, workspace) = workspace(device);
+    for design in one_of_each() {
+        let steps = if let Form::Held(steps) = design.form { steps } else { 9 };
+        let row_bytes = design.blocks_per_row * design.warps * 32 * steps * 16;
+        for (kind, types) in KINDS.into_iter().flat_map(|kind| TYPES.map(|types| (kind, types))) {
+            let cols = row_bytes / types.1.bytes() as u32 - 5;
+            let mut case = Case::new(problem(kind, types, 2, cols), Fixture::Random, 13);
+            if kind == Kind::RmsNorm {
+                case.side = Some((types.0, (0..cols).map(|col| (col % 7) as f32 - 2.5).collect()));
+            }
+            case.check(device, &fitted(device, case.problem, design), workspace);
+        }
+    }
+}
+
 /// Draws operations, types, shapes, placements and designs. All share one workspace, so every
 /// geometry meets the mailboxes as others left them.
 pub fn random_cases(device: &dyn Device, seed: u64, count: usize, widest: u32) {
