@@ -1,4 +1,4 @@
-"""Fit the planner's cost model to the output of `widerow search --all`. It needs PyTorch.
+"""Fit the planner's cost model to the output of `widerow search --all --cold`. It needs PyTorch.
 
     python python/planner/fit.py search.csv [more.csv ...]
 
@@ -22,18 +22,35 @@ AFRESH, REFINING = (400, 1e-2), (100, 1.5e-3)
 BATCH = 16
 # Noise on the features, the same for all designs of a problem. It helps on unseen shapes.
 JITTER = 0.02
+# What a per cent of cold time counts for, beside one of warm time.
+COLD_WEIGHT = 0.33
 
 
 def read(path: Path) -> list[Tensor]:
-    """For each problem, a row for each design, fastest first: its time, then its features."""
+    """For each problem, a row for each design, fastest first: its two times, then its features.
+
+    A cold time that was not measured is zero.
+    """
     problems = defaultdict(list)
     with path.open(newline="") as file:
         for line in csv.DictReader(file):
             if line["role"] == "tried" and line["form"] != "streamed":
-                numbers = [line["median_us"], *line["features"].split()]
+                numbers = [line["median_us"], line["cold_us"] or 0, *line["features"].split()]
                 problem = (line["op"], line["dtype"], line["rows"], line["cols"])
                 problems[problem].append([float(number) for number in numbers])
     return [torch.tensor(sorted(designs)) for designs in problems.values()]
+
+
+def blended(designs: Tensor) -> Tensor:
+    """The designs, best first, with one time in place of the two.
+
+    Only the fastest have a cold time. The others are taken to slow down as most of those do.
+    """
+    warm, cold = designs[:, 0], designs[:, 1]
+    slowdown = cold / warm
+    usual = slowdown[cold > 0].quantile(0.7)
+    time = warm * slowdown.where(cold > 0, usual) ** (COLD_WEIGHT / (1 + COLD_WEIGHT))
+    return torch.column_stack([time, designs[:, 2:]])[time.argsort()]
 
 
 def thinned(designs: Tensor) -> Tensor:
@@ -84,7 +101,7 @@ def load(model: nn.Sequential) -> None:
 
 
 def fit(model: nn.Sequential, problems: list[Tensor], epochs: int, rate: float) -> None:
-    table = nn.utils.rnn.pad_sequence([thinned(p) for p in problems], batch_first=True)
+    table = nn.utils.rnn.pad_sequence([thinned(blended(p)) for p in problems], batch_first=True)
     times, features = table[..., 0], table[..., 1:]
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.02)
     steps = epochs * -(-len(problems) // BATCH)
@@ -104,17 +121,17 @@ def main() -> None:
     parser.add_argument("--refine", action="store_true", help="start from the present weights")
     options = parser.parse_args()
     problems = [problem for path in options.searches for problem in read(path)]
-    if not problems:
-        parser.error("there are no tried designs; run `widerow search` with --all")
+    if not problems or not all(p[:, 1].any() for p in problems):
+        parser.error("designs or cold times are missing; run `widerow search` with --all --cold")
     torch.manual_seed(0)
-    model = network(problems[0].shape[1] - 1)
+    model = network(problems[0].shape[1] - 2)
     if options.refine:
         load(model)
     fit(model, problems, *(REFINING if options.refine else AFRESH))
 
     stored = torch.cat([part.flatten() for part in stored_parts(model)])
     WEIGHTS.write_bytes(stored.numpy().astype("<f4").tobytes())
-    close = sum(bool(p[model(p[:, 1:]).argmin(), 0] <= 1.05 * p[0, 0]) for p in problems)
+    close = sum(bool(p[model(p[:, 2:]).argmin(), 0] <= 1.05 * p[0, 0]) for p in problems)
     print(f"within 5% of the best in {close} of {len(problems)} problems")
 
 

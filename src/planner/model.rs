@@ -17,10 +17,6 @@ const HIDDEN: usize = 128;
 /// About what an H100's L2 keeps of data that multiprocessors on both of its sides use.
 const USEFUL_L2_BYTES: f32 = (32 << 20) as f32;
 
-/// Worth about 2% of the time. A launch that is admitted early fetches a cold X sooner, which the
-/// warm timings that the model is fitted on cannot show.
-const HEAD_START_CREDIT: f32 = 0.1;
-
 /// Later waves are out of step already, and a stagger would only make their blocks idle.
 const MAX_STAGGERED_WAVES: f32 = 4.0;
 
@@ -110,8 +106,7 @@ pub(super) fn cost(properties: &Properties, problem: &Problem, design: &Design) 
     let first: [_; HIDDEN] = layer(&mut weights, features(properties, problem, design));
     let second: [_; HIDDEN] = layer(&mut weights, first.map(|value| value.max(0.0)));
     let [cost] = layer(&mut weights, second.map(|value| value.max(0.0)));
-    let has_head_start = design.admits_early && design.prefetch_eighths == Some(0);
-    Some((cost - if has_head_start { HEAD_START_CREDIT } else { 0.0 }).into())
+    Some(cost.into())
 }
 
 /// Takes the biases, and then each input's weights, from the front of `weights`.
