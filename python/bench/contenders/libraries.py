@@ -25,19 +25,28 @@ def torch_forms(case: Case) -> list[Form]:
 
 
 def flashinfer_forms(case: Case) -> list[Form]:
-    def build(programmatic: bool, operands: Operands) -> Call:
-        import flashinfer
+    def softmax(programmatic: bool, _: Operands) -> Call:
+        from flashinfer.sampling import softmax
 
-        if case.op == "softmax":
-            return lambda x, _: flashinfer.sampling.softmax(x, enable_pdl=programmatic)
-        return lambda x, out: flashinfer.norm.rmsnorm(
-            x, operands.weight, EPS, out=out, enable_pdl=programmatic
-        )
+        return lambda x, _: softmax(x, enable_pdl=programmatic)
 
+    def rms_norm(backend: str, programmatic: bool, operands: Operands) -> Call:
+        from flashinfer.norm import rmsnorm
+
+        return lambda x, out: rmsnorm(x, operands.weight, EPS, out, programmatic, backend=backend)
+
+    launches = {"pdl": True, "plain": False}
     # Its softmax always writes f32, and its CUDA RMS norm takes only 16-bit types.
-    if case.op != ("softmax" if case.dtype == "f32" else "rms-norm"):
+    if (case.op, case.dtype) == ("softmax", "f32"):
+        return [Form(name, partial(softmax, on)) for name, on in launches.items()]
+    if case.op != "rms-norm":
         return []
-    return [Form("pdl", partial(build, True)), Form("plain", partial(build, False))]
+    backends = ["auto"] if case.dtype == "f32" else ["auto", "cuda"]
+    return [
+        Form(f"{backend} {name}", partial(rms_norm, backend, on))
+        for backend in backends
+        for name, on in launches.items()
+    ]
 
 
 def liger_forms(case: Case) -> list[Form]:
