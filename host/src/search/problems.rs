@@ -1,6 +1,6 @@
 //! Which problems a search takes: a grid, or a sample of what users bring.
 
-use clap::ValueEnum;
+use clap::{ValueEnum, value_parser};
 use fastrand::Rng;
 use serde::Serialize;
 use widerow::DType;
@@ -40,9 +40,11 @@ pub struct Problems {
     dtype: Vec<Type>,
     /// The batch sizes
     #[arg(long, value_delimiter = ',', default_value = "1,16,32,64,1024")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
     rows: Vec<u32>,
     /// The widths
     #[arg(long, value_delimiter = ',', default_value = "131072")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
     cols: Vec<u32>,
     /// Draw this many problems at random, of any operation, type and shape
     #[arg(long, conflicts_with_all = ["op", "dtype", "rows", "cols"])]

@@ -11,6 +11,14 @@ fn it_needs_a_gpu_and_one_kind_of_problem_list() {
     assert!(!mixed.succeeded && mixed.stderr.contains("cannot be used with"), "{}", mixed.stderr);
 }
 
+#[test]
+fn an_empty_shape_is_refused() {
+    for option in ["--rows", "--cols"] {
+        let empty = Folder::new().shell(&format!("widerow search {option} 4,0"));
+        assert!(!empty.succeeded && empty.stderr.contains("0 is not in 1.."), "{}", empty.stderr);
+    }
+}
+
 fn column<'a>(printed: &'a str, name: &str) -> Vec<&'a str> {
     let mut lines = printed.lines().map(|line| line.split(','));
     let index = lines.next().unwrap().position(|title| title == name).unwrap();
