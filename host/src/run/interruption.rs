@@ -1,6 +1,6 @@
 //! Turns the signals that end a run into a flag, so that the partial output is removed.
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::{io, mem, ptr};
@@ -16,6 +16,8 @@ pub fn catch() -> io::Result<Arc<AtomicBool>> {
     if !ignores_hangups() {
         signal_hook::flag::register(SIGHUP, interrupted.clone())?;
     }
+    // Once this is caught, a write past the limit on file size fails as on a full disk.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     Ok(interrupted)
 }
 

@@ -8,8 +8,8 @@ use std::process::{Child, Stdio};
 fn a_full_disk_leaves_the_earlier_output() {
     let folder = Folder::new();
     folder.save("x.npy", &[8, 1000], &[0.0; 8000]);
-    // With the signal ignored, a write past the limit fails as one on a full disk does.
-    let line = "trap '' XFSZ; ulimit -f 16; widerow run x.npy -o out.npy --device cpu";
+    // A write past the limit fails as one on a full disk does.
+    let line = "ulimit -f 16; widerow run x.npy -o out.npy --device cpu";
     folder.refuse(line, "out.npy\": File too large");
 }
 
