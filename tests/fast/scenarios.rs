@@ -24,19 +24,26 @@ pub fn fitted(device: &dyn Device, problem: Problem, design: Design) -> Schedule
     Schedule::new(device, problem, design).unwrap().expect("the design fits")
 }
 
-/// Every operation, pair of types, form and route, on rows that reach a thread's last vector.
+/// Every operation, pair of types, route and form but the narrow ones, on rows that reach a
+/// thread's last vector.
 pub fn every_kernel_on_every_route(device: &dyn Device) {
     let (_memory, workspace) = workspace(device);
+    let mut random = Rng::with_seed(13);
     for design in one_of_each() {
         let steps = if let Form::Held(steps) = design.form { steps } else { 9 };
         let row_bytes = design.blocks_per_row * design.warps * 32 * steps * 16;
         for (kind, types) in KINDS.into_iter().flat_map(|kind| TYPES.map(|types| (kind, types))) {
             let cols = row_bytes / types.1.bytes() as u32 - 5;
             let mut case = Case::new(problem(kind, types, 2, cols), Fixture::Random, 13);
+            let schedule = fitted(device, case.problem, design);
+            case.check(device, &schedule, workspace);
             if kind == Kind::RmsNorm {
-                case.side = Some((types.0, (0..cols).map(|col| (col % 7) as f32 - 2.5).collect()));
+                for dtype in [types.0, DType::F32] {
+                    let weight = (0..cols).map(|_| 4.0 * random.f32() - 2.0).collect();
+                    case.side = Some((dtype, weight));
+                    case.check(device, &schedule, workspace);
+                }
             }
-            case.check(device, &fitted(device, case.problem, design), workspace);
         }
     }
 }

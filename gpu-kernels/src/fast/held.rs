@@ -110,6 +110,9 @@ impl<T: Storage, const STEPS: usize> Held<T, STEPS> {
 
     /// Weights load `BANK` steps at a time: `early` vectors of them before the scale is known, and
     /// later ones into their registers, or those of the X that has been stored.
+    ///
+    /// `early` is one bank or two. A wider weight starts with exactly one pair of banks, so with
+    /// room for one bank it waits for the scale, and so does the edge's weight.
     #[inline(always)]
     fn store_banked<const BANK: usize>(
         mut self,

@@ -30,6 +30,6 @@ pub(super) trait Share: Sized {
     /// Stores `from_kept` of what `sum_and_keep` kept, or `from_x` of X if it kept nothing.
     fn store_kept(self, from_kept: impl Fn(f32) -> f32, from_x: impl Fn(f32) -> f32);
 
-    /// Stores `x * scale * weight`. `scale` is called once; a held share's weights load meanwhile.
+    /// Stores `x * scale * weight`. `scale` is called once; weights may load meanwhile.
     fn store_weighted(self, weight: Weight, scale: impl FnOnce() -> f32);
 }
