@@ -39,7 +39,7 @@ pub fn apply<'py>(
         Kind::Softmax | Kind::LogSoftmax => read_temperature(parameter, &x)?,
         _ => {
             let weight = weight.map(|weight| read_weight(weight, &x)).transpose()?;
-            (read_number("eps must be a number", parameter)?, weight)
+            (read_eps(parameter)?, weight)
         }
     };
     if x.row_stride.is_none() {
@@ -120,6 +120,14 @@ fn read_temperature<'py>(
         _ => return Err(wrong_shape("temperature", &array, rows)),
     };
     Ok((1.0, Some(dense)))
+}
+
+fn read_eps(eps: &Object) -> PyResult<f32> {
+    if !eps.is_instance_of::<PyFloat>() {
+        // A tensor of one element passes for a number, but not if it needs gradients.
+        Array::read(eps)?;
+    }
+    read_number("eps must be a number", eps)
 }
 
 fn read_weight<'py>(weight: &Object<'py>, x: &Array<'py>) -> PyResult<Array<'py>> {

@@ -67,6 +67,17 @@ impl Torch {
     }
 
     pub fn read<'py>(&'static self, tensor: &Object<'py>) -> PyResult<Array<'py>> {
+        // The layout is looked at only after a failure, which saves other calls the time.
+        self.read_dense(tensor).or_else(|error| {
+            let strided = self.module.getattr(tensor.py(), "strided")?;
+            if tensor.getattr("layout")?.is(strided) && !tensor.getattr("is_nested")?.is_truthy()? {
+                return Err(error);
+            }
+            Err(PyTypeError::new_err("widerow takes dense tensors, not sparse or nested ones"))
+        })
+    }
+
+    fn read_dense<'py>(&'static self, tensor: &Object<'py>) -> PyResult<Array<'py>> {
         let py = tensor.py();
         let flag = |name| tensor.getattr(name)?.is_truthy();
         if flag(intern!(py, "requires_grad"))?

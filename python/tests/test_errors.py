@@ -9,11 +9,19 @@ from formulas import assert_right, logits
 
 import widerow
 
+
+def jagged(x):
+    return torch.nested.as_nested_tensor([x, x[:2]], layout=torch.jagged)
+
+
 REFUSALS = [
     (lambda x: widerow.softmax(x.tolist()), TypeError, "x must be a PyTorch, CuPy or NumPy"),
     (lambda x: widerow.softmax(x.double()), TypeError, "not torch.float64"),
     (lambda x: widerow.softmax(x.int()), TypeError, "not torch.int32"),
     (lambda x: widerow.softmax(x.to("meta")), TypeError, "not meta"),
+    (lambda x: widerow.softmax(x.to_sparse()), TypeError, "not sparse"),
+    (lambda x: widerow.softmax(jagged(x)), TypeError, "or nested"),
+    (lambda x: widerow.rms_norm(x, eps=x[0, 0].abs().requires_grad_()), RuntimeError, "gradients"),
     (lambda x: widerow.softmax(x[0, 0]), ValueError, "at least one axis"),
     (lambda x: widerow.softmax(x, -1), ValueError, "temperature must be finite and not negative"),
     (lambda x: widerow.softmax(x, nan), ValueError, "temperature must be finite"),
