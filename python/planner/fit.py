@@ -35,7 +35,7 @@ def read(path: Path) -> list[Tensor]:
     with path.open(newline="") as file:
         for line in csv.DictReader(file):
             if line["role"] == "tried" and line["form"] != "streamed":
-                numbers = [line["median_us"], line["cold_us"] or 0, *line["features"].split()]
+                numbers = [line["median_us"], line.get("cold_us") or 0, *line["features"].split()]
                 problem = (line["op"], line["dtype"], line["rows"], line["cols"])
                 problems[problem].append([float(number) for number in numbers])
     return [torch.tensor(sorted(designs)) for designs in problems.values()]
@@ -132,7 +132,7 @@ def main() -> None:
     stored = torch.cat([part.flatten() for part in stored_parts(model)])
     WEIGHTS.write_bytes(stored.numpy().astype("<f4").tobytes())
     close = sum(bool(p[model(p[:, 2:]).argmin(), 0] <= 1.05 * p[0, 0]) for p in problems)
-    print(f"within 5% of the best in {close} of {len(problems)} problems")
+    print(f"within 5% of the best warm time in {close} of {len(problems)} problems")
 
 
 if __name__ == "__main__":

@@ -45,8 +45,15 @@ def test_fitted_weights_pick_fast_designs_of_the_search(tmp_path, monkeypatch):
     assert problems
     for designs in problems:
         times_us = designs[:, 0]
-        chosen = predicted_costs(stored, designs[:, 1:], fit.HIDDEN).argmin()
+        chosen = predicted_costs(stored, designs[:, 2:], fit.HIDDEN).argmin()
         assert times_us[chosen] <= 1.05 * times_us.min()
+
+
+def test_a_design_that_is_slow_when_cold_loses_a_narrow_warm_lead():
+    fit = script("planner/fit.py")
+    # Warm time, cold time, and a feature that names the design. The last has no cold time.
+    designs = torch.tensor([[2.0, 3.0, 0], [2.05, 2.1, 1], [3.0, 3.1, 2], [4.0, 0, 3]])
+    assert fit.blended(designs)[:, 1].tolist() == [1, 0, 2, 3]
 
 
 def test_refining_starts_from_the_shipped_weights(tmp_path, monkeypatch):
