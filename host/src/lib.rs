@@ -6,7 +6,7 @@
 pub mod backend;
 pub mod buffers;
 pub mod compare;
-mod console;
+pub mod console;
 mod cudnn;
 mod evictor;
 pub mod evidence;

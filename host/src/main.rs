@@ -1,8 +1,10 @@
 //! The `widerow` command.
 
 use clap::Parser;
-use host::{compare, evidence, family::FAMILIES, info, record, report, run, search, sweep, window};
-use std::io::{self, Write};
+use host::{
+    compare, console, evidence, family::FAMILIES, info, record, report, run, search, sweep, window,
+};
+use std::io;
 use std::process::ExitCode;
 
 /// Validates, tunes and times widerow's GPU kernels.
@@ -55,8 +57,7 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            // Standard error may be a terminal that has closed.
-            let _ = writeln!(io::stderr(), "error: {error:#}");
+            console::show(format_args!("error: {error:#}\n"));
             ExitCode::FAILURE
         }
     }
