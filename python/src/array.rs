@@ -4,6 +4,7 @@ use crate::ndarray::Ndarrays;
 use crate::torch::Torch;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyFloat;
 use smallvec::SmallVec;
 use widerow::DType;
 
@@ -52,6 +53,10 @@ pub struct Array<'py> {
 impl<'py> Array<'py> {
     /// None if the object is not an array.
     pub fn read(object: &Object<'py>) -> PyResult<Option<Self>> {
+        // The usual temperature or `eps`, which is spared a call into Python.
+        if object.is_instance_of::<PyFloat>() {
+            return Ok(None);
+        }
         match Torch::owner_of(object)? {
             Some(torch) => torch.read(object).map(Some),
             None => Ndarrays::get(object.py())?.read(object),

@@ -4,7 +4,6 @@ use crate::array::{Array, Object};
 use crate::launch::{Call, Options};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyFloat;
 use widerow::{DType, Kind};
 
 /// Runs the operation of that name. `parameter` is its `eps` or its temperature.
@@ -103,8 +102,7 @@ fn read_temperature<'py>(
     temperature: &Object<'py>,
     x: &Array<'py>,
 ) -> PyResult<(f32, Option<Array<'py>>)> {
-    let is_float = temperature.is_instance_of::<PyFloat>();
-    let Some(array) = (if is_float { None } else { Array::read(temperature)? }) else {
+    let Some(array) = Array::read(temperature)? else {
         return Ok((read_number("temperature must be a number or an array", temperature)?, None));
     };
     let array = array.beside("temperature", x)?;
@@ -123,10 +121,8 @@ fn read_temperature<'py>(
 }
 
 fn read_eps(eps: &Object) -> PyResult<f32> {
-    if !eps.is_instance_of::<PyFloat>() {
-        // A tensor of one element passes for a number, but not if it needs gradients.
-        Array::read(eps)?;
-    }
+    // A tensor of one element passes for a number, but not if it needs gradients.
+    Array::read(eps)?;
     read_number("eps must be a number", eps)
 }
 
