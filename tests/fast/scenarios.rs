@@ -24,6 +24,10 @@ pub fn fitted(device: &dyn Device, problem: Problem, design: Design) -> Schedule
     Schedule::new(device, problem, design).unwrap().expect("the design fits")
 }
 
+fn random_weight(random: &mut Rng, cols: u32) -> Vec<f32> {
+    (0..cols).map(|_| 4.0 * random.f32() - 2.0).collect()
+}
+
 /// Every operation, pair of types, route and form but the narrow ones, on rows that reach a
 /// thread's last vector.
 pub fn every_kernel_on_every_route(device: &dyn Device) {
@@ -39,8 +43,7 @@ pub fn every_kernel_on_every_route(device: &dyn Device) {
             case.check(device, &schedule, workspace);
             if kind == Kind::RmsNorm {
                 for dtype in [types.0, DType::F32] {
-                    let weight = (0..cols).map(|_| 4.0 * random.f32() - 2.0).collect();
-                    case.side = Some((dtype, weight));
+                    case.side = Some((dtype, random_weight(&mut random, cols)));
                     case.check(device, &schedule, workspace);
                 }
             }
@@ -79,7 +82,7 @@ pub fn random_cases(device: &dyn Device, seed: u64, count: usize, widest: u32) {
             Kind::RmsSoftmax => None,
             Kind::RmsNorm => {
                 let dtype = random.choice([DType::F32, types.0]).unwrap();
-                Some((dtype, (0..cols).map(|_| 4.0 * random.f32() - 2.0).collect()))
+                Some((dtype, random_weight(&mut random, cols)))
             }
             _ => {
                 let temperature = |_| random.choice([0.0, 0.05, 1.0, 1.7]).unwrap();
@@ -214,7 +217,7 @@ pub fn narrow_form_and_its_stand_in(device: &dyn Device) {
         let schedule = fitted(device, problem, design);
 
         let mut regular = Case::new(problem, Fixture::Random, 9);
-        let weight: Vec<_> = (0..cols).map(|_| 4.0 * random.f32() - 2.0).collect();
+        let weight = random_weight(&mut random, cols);
         regular.side = Some((types.0, weight.clone()));
         let place = |offset, padding| Placement { offset, padding };
         let cases = [
@@ -244,7 +247,7 @@ pub fn each_column_gets_its_own_weight(device: &dyn Device) {
             let mut case = Case::new(problem(Kind::RmsNorm, types, 3, cols), Fixture::Random, 12);
             let schedule = fitted(device, case.problem, Design::new(form, Route::Block, 1, 1));
             for dtype in [types.0, DType::F32] {
-                case.side = Some((dtype, (0..cols).map(|_| 4.0 * random.f32() - 2.0).collect()));
+                case.side = Some((dtype, random_weight(&mut random, cols)));
                 case.check(device, &schedule, workspace);
             }
         }
