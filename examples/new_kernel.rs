@@ -44,6 +44,12 @@ fn test_and_time(gpu: &Gpu) -> Result<()> {
     Ok(())
 }
 
+#[test]
+#[ignore = "needs a GPU"]
+fn test_on_a_gpu() -> Result<()> {
+    test_and_time(&Gpu::new(0)?)
+}
+
 /// An input and room for its result, on either kind of device.
 struct Case {
     rows: u32,

@@ -1,6 +1,6 @@
 //! A decoding loop's softmax on a GPU: one plan, bf16 logits in, f32 probabilities out.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use widerow::cust::{self, prelude::*};
 use widerow::gpu::{Plan, Spec, Vector};
 use widerow::{DType, Kind, Layout, Op, Temperature, bf16};
@@ -8,6 +8,7 @@ use widerow::{DType, Kind, Layout, Op, Temperature, bf16};
 const ROWS: usize = 16;
 const COLS: usize = 128_256;
 
+#[cfg_attr(test, test, ignore = "needs a GPU")]
 fn main() -> Result<()> {
     let spec = Spec::new(Kind::Softmax, DType::Bf16, Layout::new(ROWS, COLS)).output(DType::F32);
     let plan = Plan::new(0, spec)?;
@@ -31,6 +32,7 @@ fn main() -> Result<()> {
         let first_row = probabilities.index(..COLS).as_host_vec()?;
         let mass: f64 = first_row.into_iter().map(f64::from).sum();
         println!("step {step}: the first row sums to {mass:.6}");
+        ensure!((mass - 1.0).abs() <= 2e-5, "probabilities must sum to 1");
     }
     Ok(())
 }
