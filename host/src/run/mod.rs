@@ -8,7 +8,7 @@ mod progress;
 pub use options::Options;
 
 use crate::tensor::{Tensor, Writer};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use check::Check;
 use options::Processor;
 use progress::Progress;
@@ -60,13 +60,10 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     output.finish()?;
 
     let place = gpu.as_ref().map_or("the CPU", |gpu| &gpu.properties().name);
-    writeln!(
-        out,
-        "wrote {:?}: {:?} of {dtype}, computed on {place}",
-        options.output,
-        input.shape()
-    )?;
-    Ok(check.map_or(Ok(()), |check| writeln!(out, "{check}"))?)
+    let (path, shape) = (&options.output, input.shape());
+    writeln!(out, "wrote {path:?}: {shape:?} of {dtype}, computed on {place}")
+        .and_then(|()| check.map_or(Ok(()), |check| writeln!(out, "{check}")))
+        .with_context(|| format!("wrote {path:?}, but cannot print the report"))
 }
 
 fn open_gpu(asked: Option<Processor>) -> Result<Option<Gpu>> {

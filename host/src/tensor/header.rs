@@ -69,6 +69,7 @@ fn npy(file: &[u8]) -> Result<Header> {
         (TypeChar::Float, 2) => (Stored::F16, 2),
         (TypeChar::Float, 4) => (Stored::F32, 4),
         (TypeChar::Float, 8) => (Stored::F64, 8),
+        (TypeChar::Float, _) => return Err(not_floats("long doubles")),
         (TypeChar::Int | TypeChar::Uint, _) => return Err(not_floats("integers")),
         (TypeChar::Object, _) => return Err(not_floats("Python objects")),
         (TypeChar::RawData, 2) => {

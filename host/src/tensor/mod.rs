@@ -16,6 +16,9 @@ use widerow::{bf16, f16};
 
 /// Rows gathered together from a file in Fortran order, in which they share cache lines.
 const GATHERED_ROWS: usize = 32;
+/// A file in Fortran order up to this size is read ahead, which is several times faster. With a
+/// larger one that could fill memory with parts of other rows.
+const MAX_READ_AHEAD_BYTES: usize = 1 << 30;
 
 /// How a file stores an element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,9 +46,7 @@ impl Tensor {
             // SAFETY: any bytes will do, and a command's input is not shortened while it runs.
             let file = unsafe { Mmap::map(&File::open(path)?)? };
             let header = Header::parse(&file, name, option)?;
-            // Reading ahead would fill memory with parts of other rows.
-            #[cfg(unix)]
-            if header.fortran_order {
+            if header.fortran_order && file.len() > MAX_READ_AHEAD_BYTES {
                 file.advise(memmap2::Advice::Random)?;
             }
             Ok(Self { file, header })
@@ -57,7 +58,9 @@ impl Tensor {
     pub fn open(path: &Path, name: Option<&str>, option: &str) -> Result<Self> {
         let tensor = Self::open_quietly(path, name, option)?;
         if tensor.stored() == Stored::F64 {
-            notice!("note: {path:?} holds f64, which is converted to f32");
+            notice!(
+                "note: {path:?} holds f64, which is converted to f32 (infinite beyond ±3.4e38)"
+            );
         }
         Ok(tensor)
     }

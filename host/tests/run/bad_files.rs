@@ -57,6 +57,7 @@ fn damaged_files_and_headers_that_lie() {
         (npy("(4611686018427387905, 6)"), "no file holds"),
         (npy("(0, 4294967296, 4294967296)"), "no file holds"),
         (npy("(-2, -3)"), "cannot be negative"),
+        ([npy_header("'<f16'", "False", "(1,)"), vec![0; 16]].concat(), "holds long doubles"),
         (npy("(2, 3"), "header is damaged"),
         (npy(&"{".repeat(3000)), "not that of a plain array"),
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".into(), "not that of a plain array"),

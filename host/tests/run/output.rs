@@ -93,3 +93,12 @@ fn a_notice_that_cannot_be_written_does_not_stop_the_run() {
     folder.succeed("widerow run f64.npy -o out.npy 2>/dev/full");
     folder.succeed("widerow run f64.npy -o heard.npy && cmp out.npy heard.npy");
 }
+
+#[test]
+fn a_report_that_cannot_be_printed_says_that_the_output_is_there() {
+    let folder = Folder::new();
+    let outcome = folder.shell("widerow run plain.npy -o out.npy >/dev/full");
+    let says_so = outcome.stderr.starts_with("error: wrote \"out.npy\", but cannot print");
+    assert!(!outcome.succeeded && says_so, "{}", outcome.stderr);
+    assert_eq!(folder.load("out.npy").shape(), [2, 3, 5]);
+}
