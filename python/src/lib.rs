@@ -41,6 +41,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("TimedOutError", module.py().get_type::<TimedOutError>())?;
     module.add_function(wrap_pyfunction!(call::apply, module)?)?;
     module.add_function(wrap_pyfunction!(copy::copy, module)?)?;
+    module.add_function(wrap_pyfunction!(torch::refuse_gradients, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_encode, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_tables, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_weights, module)?)?;

@@ -77,10 +77,9 @@ impl Torch {
         })
     }
 
-    fn read_dense<'py>(&'static self, tensor: &Object<'py>) -> PyResult<Array<'py>> {
+    fn refuse_gradients(&self, tensor: &Object) -> PyResult<()> {
         let py = tensor.py();
-        let flag = |name| tensor.getattr(name)?.is_truthy();
-        if flag(intern!(py, "requires_grad"))?
+        if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
             && self.module.call_method0(py, intern!(py, "is_grad_enabled"))?.is_truthy(py)?
         {
             return Err(PyRuntimeError::new_err(NO_GRADIENTS));
@@ -88,6 +87,13 @@ impl Torch {
         if !self.unpack_dual.bind(py).call1((tensor,))?.get_item(1)?.is_none() {
             return Err(PyRuntimeError::new_err(NO_TANGENTS));
         }
+        Ok(())
+    }
+
+    fn read_dense<'py>(&'static self, tensor: &Object<'py>) -> PyResult<Array<'py>> {
+        self.refuse_gradients(tensor)?;
+        let py = tensor.py();
+        let flag = |name| tensor.getattr(name)?.is_truthy();
         let card = if flag(intern!(py, "is_cuda"))? {
             Some(tensor.call_method0(intern!(py, "get_device"))?.extract()?)
         } else if flag(intern!(py, "is_cpu"))? {
@@ -117,6 +123,12 @@ impl Torch {
         let object = tensor.clone();
         Ok(Array { object, library: self, card, address, shape, dtype, row_stride, writable: true })
     }
+}
+
+/// Raises if the object is a tensor that needs gradients or has a tangent.
+#[pyfunction]
+pub fn refuse_gradients(object: &Object) -> PyResult<()> {
+    Torch::owner_of(object)?.map_or(Ok(()), |torch| torch.refuse_gradients(object))
 }
 
 fn address(tensor: &Object, shape: &[usize]) -> PyResult<u64> {
@@ -152,6 +164,10 @@ impl Library for Torch {
     }
 
     fn assign(&self, target: &Object, source: &Object) -> PyResult<()> {
+        // `copy_` would only warn, and drop the imaginary part.
+        if source.call_method0(intern!(source.py(), "is_complex"))?.is_truthy()? {
+            return Err(PyTypeError::new_err("widerow takes real tensors, not complex ones"));
+        }
         target.call_method1(intern!(target.py(), "copy_"), (source,)).map(drop)
     }
 

@@ -40,35 +40,75 @@ def test_compiled_calls_give_the_eager_bits(backend, dynamic, device):
         assert_same(found, expected)
 
 
-def test_a_changing_temperature_does_not_compile_again_and_again(device):
+@pytest.mark.parametrize("unit", [0.1, 1])
+def test_a_changing_temperature_does_not_compile_again_and_again(unit, device):
     def sample(x, temperature):
         return widerow.softmax(x, temperature)
 
     compiled, x = torch.compile(sample, fullgraph=True), logits((2, 100), device)
     # More than PyTorch's limit on recompilations, which `fullgraph` makes an error.
-    for tenths in range(1, 13):
-        assert_same(compiled(x, tenths / 10), sample(x, tenths / 10))
+    for count in range(1, 13):
+        assert_same(compiled(x, count * unit), sample(x, count * unit))
     with pytest.raises(ValueError, match="temperature"):
-        compiled(x, -0.5)
+        compiled(x, -5 * unit)
+
+
+def test_a_temperature_read_from_a_tensor(device):
+    def sample(x, temperature):
+        return widerow.softmax(x, temperature.item())
+
+    compiled, x = torch.compile(sample, fullgraph=True), logits((2, 100), device)
+    for temperature in torch.tensor([0.7, 1.3, 0.0], device=device):
+        assert_same(compiled(x, temperature), sample(x, temperature))
 
 
 @pytest.mark.parametrize("number", [numpy.float32, numpy.float64])
 @pytest.mark.parametrize("op", [widerow.softmax, widerow.rms_softmax])
 def test_numpy_scalars_are_numbers(op, number, device):
-    compiled = torch.compile(lambda x, value: op(x, value), backend="aot_eager")
+    compiled = torch.compile(lambda x, value: op(x, value), fullgraph=True, mode="reduce-overhead")
     x = logits((2, 100), device)
-    for value in map(number, (0.7, 1.3)):
+    # On a GPU, the later calls would show a value that was frozen into a CUDA graph.
+    for value in map(number, (0.7, 1.3, 2.0, 3.0, 4.0)):
         assert_same(compiled(x, value), op(x, value))
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("trace", [torch.jit.trace, lambda f, x: make_fx(f)(x)], ids=["jit", "fx"])
-def test_a_traced_call_is_run_again(trace, device):
-    def sample(x):
+class Sample(torch.nn.Module):
+    def forward(self, x):
         return widerow.softmax(widerow.rms_norm(x), 0.7)
 
-    traced, x = trace(sample, logits((2, 100), device)), logits((2, 100), device) + 1
-    assert_same(traced(x), sample(x))
+
+TRACERS = {
+    "jit": torch.jit.trace,
+    "fx": lambda module, x: make_fx(module)(x),
+    "export": lambda module, x: torch.export.export(module, (x,)).module(),
+}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("trace", TRACERS.values(), ids=TRACERS)
+def test_a_traced_call_is_run_again_but_not_with_gradients(trace, device):
+    traced, x = trace(Sample(), logits((2, 100), device)), logits((2, 100), device) + 1
+    assert_same(traced(x), Sample()(x))
+    with pytest.raises(RuntimeError, match="computes no gradients"):
+        traced(x.requires_grad_())
+    with torch.no_grad():
+        assert_same(traced(x), Sample()(x))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_saved_graphs_load_in_a_new_process(tmp_path):
+    x = logits((2, 100), "cpu")
+    torch.export.save(torch.export.export(Sample(), (x,)), tmp_path / "sample.pt2")
+    torch.jit.trace(Sample(), x).save(tmp_path / "sample.jit")
+    torch.save((x, Sample()(x)), tmp_path / "expected.pt")
+    script = """
+import torch, widerow
+widerow.register_operator()
+x, y = torch.load("expected.pt")
+assert torch.equal(torch.export.load("sample.pt2").module()(x), y)
+assert torch.equal(torch.jit.load("sample.jit")(x), y)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
 
 
 @pytest.mark.gpu
@@ -88,6 +128,19 @@ def test_gradients_are_refused():
     compiled = torch.compile(lambda x: widerow.softmax(x), backend="aot_eager")
     with pytest.raises(RuntimeError, match="computes no gradients"):
         compiled(torch.ones(2, 3, requires_grad=True))
+
+
+def test_tangents_are_refused(device):
+    compiled = torch.compile(lambda x: torch.func.jvp(widerow.softmax, (x,), (x,))[1])
+    with pytest.raises(RuntimeError, match="forward-mode tangent"):
+        compiled(logits((2, 3), device))
+
+
+def test_other_tensors_of_a_compiled_function_keep_their_gradients(device):
+    compiled = torch.compile(lambda x, weight: (widerow.softmax(x) * weight).sum(), fullgraph=True)
+    x, weight = logits(100, device), logits(100, device).requires_grad_()
+    compiled(x, weight).backward()
+    assert_same(weight.grad, widerow.softmax(x))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="slow, and no different with a GPU")

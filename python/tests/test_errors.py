@@ -31,6 +31,7 @@ REFUSALS = [
     (lambda x: widerow.softmax(x, np.ones(3, "f")), TypeError, "ndarray.*but x is.*Tensor"),
     (lambda x: widerow.rms_softmax(x, -1e-5), ValueError, "eps must be finite and not negative"),
     (lambda x: widerow.rms_norm(x, x[0, :7]), ValueError, r"weight has shape \[7\]"),
+    (lambda x: widerow.rms_norm(x, x[0] * 1j), TypeError, "not complex"),
     (lambda x: widerow.rms_norm(x, 1e-6), TypeError, "weight must be a PyTorch"),
     (lambda x: widerow.softmax(x, out=x.T), ValueError, r"out has shape \[8, 3\]"),
     (lambda x: widerow.softmax(x, out=x.half()), TypeError, "f32 input cannot give f16"),

@@ -10,6 +10,7 @@ the current stream of the array's device. All take these keywords:
 - `programmatic`: let the kernel start while the one before it ends. Results are the same.
 """
 
+import importlib
 import sys
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ __all__ = [
     "TimedOutError",
     "__version__",
     "log_softmax",
+    "register_operator",
     "reset",
     "rms_norm",
     "rms_softmax",
@@ -90,6 +92,11 @@ def rms_norm(
 ) -> _Array:
     """`x / sqrt(mean(x**2) + eps) * weight`, with one weight for each column."""
     return _route(x)("rms_norm", x, eps, weight, out, out_dtype, batch_invariant, programmatic)
+
+
+def register_operator() -> None:
+    """Lets PyTorch load a saved export or trace that calls widerow. This imports PyTorch."""
+    importlib.import_module("widerow._traced")
 
 
 def reset(device: int = 0) -> None:

@@ -3,33 +3,58 @@
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import has_static_value
+from torch.fx.experimental.symbolic_shapes import guard_or_true, has_static_value
 
 from widerow import _native
 
 
-@torch.library.custom_op("widerow::rows", mutates_args=["out"])
-def _rows(
+# Saved exports and traces hold these arguments, and the operators' names.
+def _run(
     name: str,
     x: torch.Tensor,
     scalar: float,
-    temperatures: torch.Tensor | None,
+    array: torch.Tensor | None,
     weight: torch.Tensor | None,
     out: torch.Tensor,
     batch_invariant: bool,
     programmatic: bool,
 ) -> None:
-    parameter = scalar if temperatures is None else temperatures
+    parameter = scalar if array is None else array
     _native.apply(name, x, parameter, weight, out, None, batch_invariant, programmatic)
+
+
+def _define(name: str, *tags: torch.Tag) -> Any:
+    torch.library.custom_op(f"widerow::{name}", _run, mutates_args=["out"], tags=tags)
+    operator = getattr(torch.ops.widerow, name).default
+
+    # This runs each time a graph does, where PyTorch's default would silently detach the result.
+    def refuse_gradients(keys: torch.DispatchKeySet, *arguments: Any) -> None:
+        for argument in arguments:
+            _native.refuse_gradients(argument)
+        with torch._C._AutoDispatchBelowAutograd():
+            operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+
+    for key in ("AutogradCPU", "AutogradCUDA"):
+        _LIBRARY.impl(name, refuse_gradients, key, with_keyset=True)
+    return operator
+
+
+_LIBRARY = torch.library.Library("widerow", "IMPL")
+_rows = _define("rows")
+# The host reads an `eps` that is a tensor, which a CUDA graph cannot repeat.
+_rows_uncaptured = _define("rows_uncaptured", torch.Tag.cudagraph_unsafe)
 
 
 def _is_changing_temperature(parameter: Any) -> bool:
     """An operator's float is fixed in the graph, so each new one would be compiled anew.
 
-    One that is out of range stays a number, to be refused.
+    One that is known to be out of range stays a number, to be refused.
     """
     return (
-        isinstance(parameter, float) and not has_static_value(parameter) and 0 <= parameter < 3e38
+        isinstance(parameter, (int, float))
+        and not has_static_value(parameter)
+        and guard_or_true(parameter >= 0)
+        and guard_or_true(parameter < 3e38)
     )
 
 
@@ -57,17 +82,19 @@ def apply(
     is_temperature = name in ("softmax", "log_softmax")
     if _is_numpy_scalar(parameter):
         parameter = torch.as_tensor(parameter)
-        parameter = _for_each_row(x, parameter) if is_temperature else parameter.item()
+        if is_temperature:
+            parameter = _for_each_row(x, parameter)
     elif is_temperature and _is_changing_temperature(parameter):
         parameter = _for_each_row(x, parameter)
-    temperatures = parameter if isinstance(parameter, torch.Tensor) else None
-    tensors = [tensor for tensor in (x, temperatures, weight, out) if tensor is not None]
+    array = parameter if isinstance(parameter, torch.Tensor) else None
+    tensors = [tensor for tensor in (x, array, weight, out) if tensor is not None]
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         raise RuntimeError(_native.NO_GRADIENTS)
     if out is None:
         out = x.new_empty(x.shape, dtype=out_dtype)
     elif out_dtype is not None and out_dtype != out.dtype:
         raise TypeError(f"out is {out.dtype}, but out_dtype is {out_dtype}")
-    scalar = parameter if temperatures is None else 1.0
-    _rows(name, x, scalar, temperatures, weight, out, batch_invariant, programmatic)
+    scalar = parameter if array is None else 1.0
+    operator = _rows if is_temperature or array is None else _rows_uncaptured
+    operator(name, x, scalar, array, weight, out, batch_invariant, programmatic)
     return out
