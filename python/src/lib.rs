@@ -38,10 +38,10 @@ fn reset(py: Python, card: u32) -> PyResult<()> {
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("NO_GRADIENTS", torch::NO_GRADIENTS)?;
+    module.add("NO_TANGENTS", torch::NO_TANGENTS)?;
     module.add("TimedOutError", module.py().get_type::<TimedOutError>())?;
     module.add_function(wrap_pyfunction!(call::apply, module)?)?;
     module.add_function(wrap_pyfunction!(copy::copy, module)?)?;
-    module.add_function(wrap_pyfunction!(torch::refuse_gradients, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_encode, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_tables, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_weights, module)?)?;

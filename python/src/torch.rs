@@ -10,7 +10,7 @@ use widerow::DType;
 
 pub const NO_GRADIENTS: &str = "widerow computes no gradients, but a tensor requires them; \
     call it under torch.no_grad(), or detach the tensor";
-const NO_TANGENTS: &str = "widerow computes no gradients, but a tensor has a forward-mode tangent; \
+pub const NO_TANGENTS: &str = "widerow computes no gradients, but a tensor has a forward-mode tangent; \
     detach the tensor";
 
 pub struct Torch {
@@ -77,9 +77,10 @@ impl Torch {
         })
     }
 
-    fn refuse_gradients(&self, tensor: &Object) -> PyResult<()> {
+    fn read_dense<'py>(&'static self, tensor: &Object<'py>) -> PyResult<Array<'py>> {
         let py = tensor.py();
-        if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
+        let flag = |name| tensor.getattr(name)?.is_truthy();
+        if flag(intern!(py, "requires_grad"))?
             && self.module.call_method0(py, intern!(py, "is_grad_enabled"))?.is_truthy(py)?
         {
             return Err(PyRuntimeError::new_err(NO_GRADIENTS));
@@ -87,13 +88,6 @@ impl Torch {
         if !self.unpack_dual.bind(py).call1((tensor,))?.get_item(1)?.is_none() {
             return Err(PyRuntimeError::new_err(NO_TANGENTS));
         }
-        Ok(())
-    }
-
-    fn read_dense<'py>(&'static self, tensor: &Object<'py>) -> PyResult<Array<'py>> {
-        self.refuse_gradients(tensor)?;
-        let py = tensor.py();
-        let flag = |name| tensor.getattr(name)?.is_truthy();
         let card = if flag(intern!(py, "is_cuda"))? {
             Some(tensor.call_method0(intern!(py, "get_device"))?.extract()?)
         } else if flag(intern!(py, "is_cpu"))? {
@@ -123,12 +117,6 @@ impl Torch {
         let object = tensor.clone();
         Ok(Array { object, library: self, card, address, shape, dtype, row_stride, writable: true })
     }
-}
-
-/// Raises if the object is a tensor that needs gradients or has a tangent.
-#[pyfunction]
-pub fn refuse_gradients(object: &Object) -> PyResult<()> {
-    Torch::owner_of(object)?.map_or(Ok(()), |torch| torch.refuse_gradients(object))
 }
 
 fn address(tensor: &Object, shape: &[usize]) -> PyResult<u64> {

@@ -81,18 +81,39 @@ TRACERS = {
     "jit": torch.jit.trace,
     "fx": lambda module, x: make_fx(module)(x),
     "export": lambda module, x: torch.export.export(module, (x,)).module(),
+    "decomposed": lambda module, x: torch.export.export(module, (x,)).run_decompositions().module(),
 }
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("trace", TRACERS.values(), ids=TRACERS)
-def test_a_traced_call_is_run_again_but_not_with_gradients(trace, device):
+def test_a_traced_call_is_run_again_but_not_backwards(trace, device):
     traced, x = trace(Sample(), logits((2, 100), device)), logits((2, 100), device) + 1
     assert_same(traced(x), Sample()(x))
+    y = traced(x.requires_grad_())
+    assert_same(y.detach(), Sample()(x.detach()))
     with pytest.raises(RuntimeError, match="computes no gradients"):
-        traced(x.requires_grad_())
-    with torch.no_grad():
-        assert_same(traced(x), Sample()(x))
+        (x + y).sum().backward()
+
+
+def test_an_exported_temperature_may_follow_a_dynamic_shape():
+    class Scaled(torch.nn.Module):
+        def forward(self, x):
+            return widerow.softmax(x, x.shape[0] ** 0.5)
+
+    shapes = [{0: torch.export.Dim.AUTO}]
+    exported = torch.export.export(Scaled(), (logits((4, 100), "cpu"),), dynamic_shapes=shapes)
+    x = logits((9, 100), "cpu")
+    assert_same(exported.module()(x), widerow.softmax(x, 3))
+
+
+@pytest.mark.parametrize("name", ["rows", "rows_uncaptured"])
+def test_the_arguments_that_saved_graphs_name(name):
+    widerow.register_operator()
+    assert str(getattr(torch.ops.widerow, name).default._schema) == (
+        f"widerow::{name}(str name, Tensor x, float scalar, Tensor? temperatures, Tensor? weight, "
+        "Tensor(a5!) out, bool batch_invariant, bool programmatic) -> ()"
+    )
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

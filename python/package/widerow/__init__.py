@@ -96,7 +96,7 @@ def rms_norm(
 
 def register_operator() -> None:
     """Lets PyTorch load a saved export or trace that calls widerow. This imports PyTorch."""
-    importlib.import_module("widerow._traced")
+    importlib.import_module("widerow._operators")
 
 
 def reset(device: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""The operator that tracers see. Eager calls go round it, as dispatch costs microseconds."""
+"""A call as tracers see it. Eager calls go round the operators, as dispatch costs microseconds."""
 
 from typing import Any
 
@@ -6,43 +6,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import guard_or_true, has_static_value
 
 from widerow import _native
-
-
-# Saved exports and traces hold these arguments, and the operators' names.
-def _run(
-    name: str,
-    x: torch.Tensor,
-    scalar: float,
-    array: torch.Tensor | None,
-    weight: torch.Tensor | None,
-    out: torch.Tensor,
-    batch_invariant: bool,
-    programmatic: bool,
-) -> None:
-    parameter = scalar if array is None else array
-    _native.apply(name, x, parameter, weight, out, None, batch_invariant, programmatic)
-
-
-def _define(name: str, *tags: torch.Tag) -> Any:
-    torch.library.custom_op(f"widerow::{name}", _run, mutates_args=["out"], tags=tags)
-    operator = getattr(torch.ops.widerow, name).default
-
-    # This runs each time a graph does, where PyTorch's default would silently detach the result.
-    def refuse_gradients(keys: torch.DispatchKeySet, *arguments: Any) -> None:
-        for argument in arguments:
-            _native.refuse_gradients(argument)
-        with torch._C._AutoDispatchBelowAutograd():
-            operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
-
-    for key in ("AutogradCPU", "AutogradCUDA"):
-        _LIBRARY.impl(name, refuse_gradients, key, with_keyset=True)
-    return operator
-
-
-_LIBRARY = torch.library.Library("widerow", "IMPL")
-_rows = _define("rows")
-# The host reads an `eps` that is a tensor, which a CUDA graph cannot repeat.
-_rows_uncaptured = _define("rows_uncaptured", torch.Tag.cudagraph_unsafe)
+from widerow._operators import rows, rows_uncaptured
 
 
 def _is_changing_temperature(parameter: Any) -> bool:
@@ -51,7 +15,7 @@ def _is_changing_temperature(parameter: Any) -> bool:
     One that is known to be out of range stays a number, to be refused.
     """
     return (
-        isinstance(parameter, (int, float))
+        isinstance(parameter, (int, float, torch.SymInt, torch.SymFloat))
         and not has_static_value(parameter)
         and guard_or_true(parameter >= 0)
         and guard_or_true(parameter < 3e38)
@@ -95,6 +59,6 @@ def apply(
     elif out_dtype is not None and out_dtype != out.dtype:
         raise TypeError(f"out is {out.dtype}, but out_dtype is {out_dtype}")
     scalar = parameter if array is None else 1.0
-    operator = _rows if is_temperature or array is None else _rows_uncaptured
+    operator = rows if is_temperature or array is None else rows_uncaptured
     operator(name, x, scalar, array, weight, out, batch_invariant, programmatic)
     return out
