@@ -25,6 +25,10 @@ def _run(
         _native.apply(name, x, parameter, weight, out, None, batch_invariant, programmatic)
 
 
+def need_gradients(tensors: list[torch.Tensor]) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
 class _NoBackward(torch.autograd.Function):
     """Ties a result to its inputs, so that a backward pass through it fails.
 
@@ -52,7 +56,7 @@ def _define(name: str, *tags: torch.Tag) -> Any:
             raise RuntimeError(_native.NO_TANGENTS)
         with torch._C._AutoDispatchBelowAutograd():
             operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        if need_gradients(tensors):
             _NoBackward.apply(out, *inputs)
 
     for key in ("AutogradCPU", "AutogradCUDA"):

@@ -6,7 +6,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import guard_or_true, has_static_value
 
 from widerow import _native
-from widerow._operators import rows, rows_uncaptured
+from widerow._operators import need_gradients, rows, rows_uncaptured
 
 
 def _is_changing_temperature(parameter: Any) -> bool:
@@ -28,10 +28,6 @@ def _is_numpy_scalar(parameter: Any) -> bool:
     return not is_plain and getattr(parameter, "ndim", None) == 0
 
 
-def _for_each_row(x: torch.Tensor, temperature: float | torch.Tensor) -> torch.Tensor:
-    return x.new_ones(x.shape[:-1], dtype=torch.float32) * temperature
-
-
 def apply(
     name: str,
     x: torch.Tensor,
@@ -44,15 +40,13 @@ def apply(
 ) -> torch.Tensor:
     """Stands for `_native.apply`, which makes the remaining checks when the graph runs."""
     is_temperature = name in ("softmax", "log_softmax")
-    if _is_numpy_scalar(parameter):
+    is_numpy_scalar = _is_numpy_scalar(parameter)
+    if is_numpy_scalar:
         parameter = torch.as_tensor(parameter)
-        if is_temperature:
-            parameter = _for_each_row(x, parameter)
-    elif is_temperature and _is_changing_temperature(parameter):
-        parameter = _for_each_row(x, parameter)
+    if is_temperature and (is_numpy_scalar or _is_changing_temperature(parameter)):
+        parameter = x.new_ones(x.shape[:-1], dtype=torch.float32) * parameter
     array = parameter if isinstance(parameter, torch.Tensor) else None
-    tensors = [tensor for tensor in (x, array, weight, out) if tensor is not None]
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+    if need_gradients([tensor for tensor in (x, array, weight, out) if tensor is not None]):
         raise RuntimeError(_native.NO_GRADIENTS)
     if out is None:
         out = x.new_empty(x.shape, dtype=out_dtype)
