@@ -1,5 +1,6 @@
 //! `widerow compare`: whether each family has become faster or slower between two records.
 
+use crate::console::printable;
 use crate::record::{self, CardModel, Folder, Run, Timings, Variant};
 use crate::statistics::{EVENT, IN_GRAPH, Interval, Measure};
 use anyhow::{Result, ensure};
@@ -59,9 +60,10 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         "the records have timed no family at the same batch"
     );
     if let Err(difference) = a.card.require_same(&b.card) {
-        writeln!(out, "warning: {difference}")?;
+        writeln!(out, "warning: {}", printable(difference))?;
     } else if a.card != b.card {
-        writeln!(out, "warning: the drivers differ: {}, and then {}", a.card, b.card)?;
+        let [before, after] = [&a.card, &b.card].map(printable);
+        writeln!(out, "warning: the drivers differ: {before}, and then {after}")?;
     }
     if a.run.settings.programmatic != b.run.settings.programmatic {
         writeln!(out, "warning: only one record used programmatic launch")?;
@@ -80,7 +82,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     for case in a.cases.keys().merge(b.cases.keys()).dedup() {
         let (batch, family, mask) = case;
         let name = if *mask == 0 { family.clone() } else { format!("{family} mask {mask}") };
-        write!(out, "{batch:>5}  {name:<22}")?;
+        write!(out, "{batch:>5}  {:<22}", printable(name))?;
         let (Some(before), Some(after)) = (a.cases.get(case), b.cases.get(case)) else {
             writeln!(out, " only in {}", if a.cases.contains_key(case) { "A" } else { "B" })?;
             continue;

@@ -1,17 +1,70 @@
-//! Standard error, which may be a terminal or pipe that has closed.
+//! Standard output and error. Either may be a pipe that has closed, or a terminal that obeys the
+//! control characters in a file's text.
 
-use std::fmt::Arguments;
-use std::io::{self, Write};
+use std::fmt::{Arguments, Display};
+use std::io::{self, ErrorKind, Write};
 
 /// Drops text that cannot be written, where `eprint!` would panic, so that the work goes on.
 pub fn show(text: Arguments) {
     let _ = io::stderr().write_fmt(text);
 }
 
-/// [`show`]s a line.
+/// [`show`]s one [`printable`] line.
+pub fn show_line(text: Arguments) {
+    show(format_args!("{}\n", printable(text)));
+}
+
+/// [`show_line`], with the arguments of `format!`.
 macro_rules! notice {
     ($($text:tt)*) => {
-        $crate::console::show(format_args!("{}\n", format_args!($($text)*)))
+        $crate::console::show_line(format_args!($($text)*))
     };
 }
 pub(crate) use notice;
+
+/// Whether a character moves the cursor, starts an escape sequence or reorders the text around it.
+pub fn is_control(letter: char) -> bool {
+    letter.is_control()
+        || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}')
+        || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The text on one line, with each control character spelt as in Rust: `\n`, `\u{1b}`.
+pub fn printable(text: impl Display) -> String {
+    let mut spelt = String::new();
+    for letter in text.to_string().chars() {
+        if is_control(letter) { spelt.extend(letter.escape_default()) } else { spelt.push(letter) }
+    }
+    spelt
+}
+
+/// Standard output, on which the only control character is the end of a line. The variants say
+/// what happens once its reader has gone, as `head` does.
+pub enum Stdout {
+    /// The text is dropped and the work goes on, since files and the exit status depend on it.
+    Commentary,
+    /// The process ends with status 0, since the text was all that it had to give.
+    Product,
+}
+
+impl Stdout {
+    fn forgive_closed_pipe(&self, outcome: io::Result<()>) -> io::Result<()> {
+        match (outcome, self) {
+            (Err(error), _) if error.kind() != ErrorKind::BrokenPipe => Err(error),
+            (Err(_), Self::Product) => std::process::exit(0),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let lines: Vec<_> = String::from_utf8_lossy(bytes).split('\n').map(printable).collect();
+        self.forgive_closed_pipe(io::stdout().write_all(lines.join("\n").as_bytes()))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.forgive_closed_pipe(io::stdout().flush())
+    }
+}

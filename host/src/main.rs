@@ -1,10 +1,10 @@
 //! The `widerow` command.
 
 use clap::Parser;
+use host::console::{self, Stdout};
 use host::{
-    compare, console, evidence, family::FAMILIES, info, record, report, run, search, sweep, window,
+    compare, evidence, family::FAMILIES, info, record, report, run, search, sweep, window,
 };
-use std::io;
 use std::process::ExitCode;
 
 /// Validates, tunes and times widerow's GPU kernels.
@@ -40,24 +40,25 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    let out = &mut Stdout::Commentary;
     let outcome = match Command::parse() {
-        Command::Run(options) => run::run(&options, &mut io::stdout()),
-        Command::Info => info::run(&mut io::stdout()),
-        Command::Sweep(options) => sweep::run(&options, FAMILIES, &mut io::stdout()),
-        Command::Evidence(options) => evidence::run(&options, &mut io::stdout()),
+        Command::Run(options) => run::run(&options, out),
+        Command::Info => info::run(out),
+        Command::Sweep(options) => sweep::run(&options, FAMILIES, out),
+        Command::Evidence(options) => evidence::run(&options, out),
         Command::Exercise(options) => evidence::exercise::run(&options, FAMILIES),
-        Command::Search(options) => search::run(&options, &mut io::stdout()),
-        Command::Report(options) => report::run(&options, &mut io::stdout()),
-        Command::Compare(options) => compare::run(&options, &mut io::stdout()),
-        Command::Export(options) => report::export(&options, &mut io::stdout()),
-        Command::Verify(options) => record::verify(&options, &mut io::stdout()),
-        Command::Window(options) => window::run(&options, &mut io::stdout()),
+        Command::Search(options) => search::run(&options, &mut Stdout::Product),
+        Command::Report(options) => report::run(&options, out),
+        Command::Compare(options) => compare::run(&options, out),
+        Command::Export(options) => report::export(&options, out),
+        Command::Verify(options) => record::verify(&options, out),
+        Command::Window(options) => window::run(&options, out),
         Command::Measure(options) => sweep::measure::run(&options, FAMILIES),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            console::show(format_args!("error: {error:#}\n"));
+            console::show_line(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -18,7 +18,7 @@ mod session;
 mod table;
 pub mod traces;
 
-use crate::console::notice;
+use crate::console::{notice, printable};
 use crate::record::{self as stored, Candidate, Folder, Run, Selection, Study, Validation};
 use crate::statistics::PRIMARY_BATCH;
 use crate::{report, sweep};
@@ -132,12 +132,12 @@ impl Gatherer<'_> {
         };
         for check in part.checks() {
             let seconds = check.elapsed_ms as f64 / 1e3;
-            writeln!(self.out, "{} ({seconds:.1} s): {}", check.name, check.verdict)?;
+            writeln!(self.out, "{} ({seconds:.1} s): {}", check.name, printable(&check.verdict))?;
             if check.verdict != Verdict::Passed {
                 self.unmet.push(check.name.clone());
             }
         }
-        lines(&part).iter().try_for_each(|line| writeln!(self.out, "  {line}"))?;
+        lines(&part).iter().try_for_each(|line| writeln!(self.out, "  {}", printable(line)))?;
         Ok(writeln!(self.out)?)
     }
 }

@@ -1,5 +1,6 @@
 //! A report as data, and its two renderings. All text is escaped here and nowhere else.
 
+use crate::console::printable;
 use itertools::Itertools;
 
 const STYLE: &str = include_str!("page.css");
@@ -145,7 +146,7 @@ impl Table {
 }
 
 fn escape_html(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 pub fn markdown(title: &str, blocks: &[Block]) -> String {
@@ -182,7 +183,7 @@ fn markdown_table(table: &Table) -> String {
 /// On one line. An underscore inside a word, and brackets that no `(` follows, are no markup.
 fn escape_markdown(text: &str) -> String {
     let mut escaped = String::new();
-    let words = format!(" {} ", text.split_whitespace().join(" "));
+    let words = format!(" {} ", printable(text.split_whitespace().join(" ")));
     for (before, this, after) in words.chars().tuple_windows() {
         let markup = match this {
             '_' => !(before.is_alphanumeric() && after.is_alphanumeric()),

@@ -1,5 +1,6 @@
 //! What a sweep prints. Every figure comes from the record.
 
+use crate::console::printable;
 use crate::family::{Family, Role};
 use crate::record::{
     Candidate, LaunchResources, Measurement, Outcome, Run, Selection, Settings, Tally, Timings,
@@ -17,7 +18,7 @@ const LEGEND: &str = "Medians, in microseconds per call. event, enqueue, batched
 
 pub fn heading(out: &mut dyn Write, run: &Run, max_edge_elements: usize) -> Result<()> {
     match &run.card {
-        Some(card) => writeln!(out, "{card}")?,
+        Some(card) => writeln!(out, "{}", printable(card))?,
         None => writeln!(
             out,
             "Validating on the CPU emulator. Its default shapes are reduced, and tail and 33-tile \
@@ -45,7 +46,7 @@ pub fn validation(out: &mut dyn Write, settings: &Settings, validation: &Validat
         writeln!(out)?;
     }
     for (candidates, reason) in validation.rejections() {
-        writeln!(out, "rejected {candidates}: {reason}")?;
+        writeln!(out, "rejected {candidates}: {}", printable(reason))?;
     }
     Ok(())
 }
