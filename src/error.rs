@@ -14,6 +14,9 @@ pub enum Error {
     /// The device cannot run what was asked.
     #[error("{0}")]
     Unsupported(String),
+    /// The host has no memory for what the call needs.
+    #[error("{0}")]
+    OutOfMemory(String),
     /// A call to the CUDA driver failed.
     #[error("{call} failed: {message} (CUDA error {code})")]
     Driver {

@@ -5,7 +5,7 @@ use std::ptr;
 
 use thiserror::Error;
 
-/// The first error of a run. A refused launch names block 0, thread 0.
+/// The first error of a run. A launch that cannot start names block 0, thread 0.
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 #[error("kernel {kernel}, block {block}, thread {thread}: {cause}")]
 pub struct Fault {
@@ -20,6 +20,9 @@ pub struct Fault {
 pub enum Cause {
     #[error("launch refused: {0}")]
     Refused(String),
+    /// The host's fault, and not the kernel's.
+    #[error("no memory for the stacks of {threads} emulated threads")]
+    NoStacks { threads: usize },
     #[error("{bytes}-byte access to {space} memory at {address:#x} is out of bounds")]
     OutOfBounds { space: Space, address: usize, bytes: usize },
     #[error("{bytes}-byte access to {space} memory at {address:#x} is misaligned")]

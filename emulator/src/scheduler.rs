@@ -52,9 +52,8 @@ pub(crate) fn run(
 ) -> Result<Traffic, Fault> {
     let slots = machine.blocks.len();
     let threads = slots * grid.threads as usize;
-    let stacks = Stacks::take(threads / WARP_LANES as usize).map_err(|error| {
-        grid.fault(0, 0, Cause::Refused(format!("cannot map {threads} stacks: {error}")))
-    })?;
+    let stacks = Stacks::take(threads / WARP_LANES as usize)
+        .map_err(|_| grid.fault(0, 0, Cause::NoStacks { threads }))?;
     let mut unstarted_clusters: Vec<u32> = (0..grid.blocks / grid.cluster_blocks).collect();
     machine.random.shuffle(&mut unstarted_clusters);
     let mut scheduler = Scheduler {

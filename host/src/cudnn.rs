@@ -42,10 +42,18 @@ macro_rules! call {
         (|| -> Result<()> {
             type Function = unsafe extern "C" fn($($type),*) -> i32;
             let status = library()?.get::<Function>(stringify!($name).as_bytes())?($($argument),*);
-            ensure!(status == 0, "{} returned status {status}", stringify!($name));
-            Ok(())
+            check(stringify!($name), status)
         })()
     };
+}
+
+fn check(function: &str, status: i32) -> Result<()> {
+    /// `CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED`, and the same for the device.
+    const ALLOCATION_FAILED: [i32; 2] = [4003, 4004];
+    let message = || format!("{function} returned status {status}");
+    ensure!(!ALLOCATION_FAILED.contains(&status), widerow::Error::OutOfMemory(message()));
+    ensure!(status == 0, message());
+    Ok(())
 }
 
 fn library() -> Result<&'static Library> {

@@ -3,7 +3,7 @@
 use clap::Parser;
 use host::console::{self, Stdout};
 use host::{
-    compare, evidence, family::FAMILIES, info, record, report, run, search, sweep, window,
+    compare, evidence, family::FAMILIES, info, memory, record, report, run, search, sweep, window,
 };
 use std::process::ExitCode;
 
@@ -39,9 +39,31 @@ enum Command {
     Exercise(evidence::exercise::Options),
 }
 
+#[global_allocator]
+static ALLOCATOR: memory::Allocator = memory::Allocator;
+
 fn main() -> ExitCode {
+    memory::catch_failed_thread_starts();
+    let Err(error) = execute(Command::parse()) else { return ExitCode::SUCCESS };
+    memory::give_up_if_short(&error);
+    console::show_line(format_args!("error: {error:#}"));
+    ExitCode::FAILURE
+}
+
+fn execute(command: Command) -> anyhow::Result<()> {
+    // These need no workers, but for `run`, which starts them if its file or options call for it.
+    if !matches!(
+        command,
+        Command::Run(_)
+            | Command::Info
+            | Command::Report(_)
+            | Command::Compare(_)
+            | Command::Export(_)
+    ) {
+        memory::start_workers()?;
+    }
     let out = &mut Stdout::Commentary;
-    let outcome = match Command::parse() {
+    match command {
         Command::Run(options) => run::run(&options, out),
         Command::Info => info::run(out),
         Command::Sweep(options) => sweep::run(&options, FAMILIES, out),
@@ -54,12 +76,5 @@ fn main() -> ExitCode {
         Command::Verify(options) => record::verify(&options, out),
         Command::Window(options) => window::run(&options, out),
         Command::Measure(options) => sweep::measure::run(&options, FAMILIES),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            console::show_line(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
-        }
     }
 }

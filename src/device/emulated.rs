@@ -2,7 +2,7 @@
 
 use super::{Buffer, Device, Geometry, Launch, Memory, Properties, Resources};
 use crate::{Error, Result};
-use emulator::{Grid, Schedule, Traffic};
+use emulator::{Cause, Grid, Schedule, Traffic};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::{Rc, Weak};
@@ -65,7 +65,7 @@ impl Device for Emulated {
         let mut storage = Vec::new();
         storage
             .try_reserve_exact(bytes.saturating_add(ALIGNMENT))
-            .map_err(|_| Error::Unsupported(format!("no memory for a buffer of {bytes} bytes")))?;
+            .map_err(|_| Error::OutOfMemory(format!("no memory for a buffer of {bytes} bytes")))?;
         storage.resize(bytes + ALIGNMENT, Cell::new(0));
         let start = storage.as_ptr().align_offset(ALIGNMENT);
         let allocation = Rc::new(Allocation { storage, used: start..start + bytes });
@@ -100,7 +100,10 @@ impl Device for Emulated {
             let made =
                 unsafe { self.model.run(&grid, &memory, schedule, &|| launch.emulate_thread()) };
             let mut traffic = self.traffic.get();
-            traffic += made.map_err(|fault| Error::Emulation(fault.to_string()))?;
+            traffic += made.map_err(|fault| match fault.cause {
+                Cause::NoStacks { .. } => Error::OutOfMemory(fault.cause.to_string()),
+                _ => Error::Emulation(fault.to_string()),
+            })?;
             self.traffic.set(traffic);
         }
         Ok(())

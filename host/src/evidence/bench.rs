@@ -4,6 +4,7 @@ use super::record::{Finding, Verdict, Workload};
 use crate::backend::{Backend, Card};
 use crate::buffers::{Buffers, Shape};
 use crate::family::{Family, Plan, Request, Role, fast};
+use crate::memory;
 use crate::record::{Candidate, Input, Run};
 use crate::validate::{Answer, Checker, Subject};
 use anyhow::{Result, ensure};
@@ -50,11 +51,13 @@ impl Job {
 }
 
 impl<T> Finding<T> {
+    /// Lack of memory is no finding: it ends the process, and with it the phase.
     pub fn new(workload: Workload, data: Result<T>, judge: impl FnOnce(&T) -> Result<()>) -> Self {
         let (outcome, data) = match data {
             Ok(data) => (judge(&data), Some(data)),
             Err(error) => (Err(error), None),
         };
+        let outcome = outcome.inspect_err(memory::give_up_if_short);
         let failed = |error: anyhow::Error| Verdict::Failed { reason: format!("{error:#}") };
         Self { workload, verdict: outcome.map_or_else(failed, |()| Verdict::Passed), data }
     }

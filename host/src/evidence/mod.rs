@@ -21,7 +21,7 @@ pub mod traces;
 use crate::console::{notice, printable};
 use crate::record::{self as stored, Candidate, Folder, Run, Selection, Study, Validation};
 use crate::statistics::PRIMARY_BATCH;
-use crate::{report, sweep};
+use crate::{memory, report, sweep};
 use anyhow::{Context, Result, ensure};
 use bench::Brief;
 use clap::ValueEnum;
@@ -31,6 +31,7 @@ use record::{Barriers, Part, Verdict};
 use session::Host;
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 const GPU_REPLAYS: u32 = 1_000_000;
@@ -70,6 +71,7 @@ pub struct Options {
 /// every one of their checks has passed.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let study = Study::open(&options.folder)?;
+    memory::advise(format_args!("run this command again"));
     let brief = brief(&study, options.replays)?;
     // The checks get the card to themselves.
     drop(sweep::same_device(&study)?);
@@ -126,8 +128,11 @@ impl Gatherer<'_> {
             }
             None => {
                 notice!("{}: running", P::NAME);
-                let brief = &self.brief;
-                self.study.phase(&phase, self.limit, |phase| work(Host { phase, brief }))?
+                self.study.phase(&phase, self.limit, |phase| {
+                    let shortage = OnceLock::new();
+                    let part = work(Host { phase, brief: &self.brief, shortage: &shortage });
+                    shortage.into_inner().map_or(part, Err)
+                })?
             }
         };
         for check in part.checks() {

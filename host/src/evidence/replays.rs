@@ -5,7 +5,7 @@ use super::bench::{Bench, Job, Trial};
 use super::record::{Finding, Replays};
 use crate::backend::Card;
 use crate::buffers::Mirror;
-use crate::family;
+use crate::{family, memory};
 use anyhow::{Context, Result, ensure};
 use gpu_kernels::copy;
 use gpu_kernels::probe::{AUDIT, Audit, Tally};
@@ -177,7 +177,7 @@ fn beside_copies(gpu: &Gpu, work: impl FnOnce() -> Result<()>) -> Result<u64> {
     // While the context is current, no launch has to switch to it.
     let _current = gpu.enter()?;
     thread::scope(|scope| {
-        let competitor = scope.spawn(compete);
+        let competitor = memory::spawn(scope, compete)?;
         while copies.load(Relaxed) == 0 && !competitor.is_finished() {
             thread::yield_now();
         }

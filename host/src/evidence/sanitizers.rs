@@ -5,6 +5,7 @@ use super::exercise::Task;
 use super::record::{Check, Checked, Finding, Sanitizer, Sanitizers};
 use super::session::Host;
 use crate::buffers::Shape;
+use crate::memory;
 use anyhow::{Context, Result, ensure};
 use gpu_kernels::WARP_LANES;
 use gpu_kernels::probe::{CANARY, Canary, Mistake};
@@ -53,12 +54,12 @@ pub fn make(bench: &Bench, mistake: Mistake) -> Result<()> {
 pub(super) fn gather(host: Host) -> Result<Sanitizers> {
     thread::scope(|scope| {
         let started = TOOLS.map(|(tool, task, mistake)| {
-            let run = scope.spawn(move || sanitize(host, tool, task));
-            (run, scope.spawn(move || canary(host, tool, mistake)))
+            let run = memory::spawn(scope, move || sanitize(host, tool, task));
+            (run, memory::spawn(scope, move || canary(host, tool, mistake)))
         });
         let ended = started.into_iter().map(|(run, canary)| {
-            let (run, errors) = run.join().expect("a session does not panic")?;
-            Ok(Sanitizer { run, errors, canary: canary.join().expect("nor does this one")? })
+            let (run, errors) = run?.join().expect("a session does not panic")?;
+            Ok(Sanitizer { run, errors, canary: canary?.join().expect("nor does this one")? })
         });
         ended.collect()
     })

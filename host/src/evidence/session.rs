@@ -3,11 +3,12 @@
 use super::bench::Brief;
 use super::exercise::{BRIEF, FINDINGS, Task};
 use super::record::{Check, Checked, Finding, Verdict};
-use crate::process;
 use crate::record::Phase;
+use crate::{memory, process};
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::Instant;
 use std::{env, fs, io};
 use tempfile::TempDir;
@@ -17,15 +18,17 @@ use tempfile::TempDir;
 pub struct Host<'a> {
     pub phase: &'a Phase,
     pub brief: &'a Brief,
+    /// Set if memory ran out in a session. That says nothing of the kernels, so it voids the part.
+    pub shortage: &'a OnceLock<anyhow::Error>,
 }
 
 impl<'a> Host<'a> {
     pub fn session(self, name: &str) -> Result<Session<'a>> {
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         fs::write(scratch.path().join(BRIEF), serde_json::to_vec(self.brief)?)?;
-        let (phase, name, start) = (self.phase, name.to_owned(), Instant::now());
+        let (host, name, start) = (self, name.to_owned(), Instant::now());
         let (version, commands, transcript, printed) = Default::default();
-        Ok(Session { phase, name, start, scratch, version, commands, transcript, printed })
+        Ok(Session { host, name, start, scratch, version, commands, transcript, printed })
     }
 
     /// A check that needs no outside tool.
@@ -38,7 +41,7 @@ impl<'a> Host<'a> {
 }
 
 pub struct Session<'a> {
-    phase: &'a Phase,
+    host: Host<'a>,
     name: String,
     start: Instant,
     /// Every command runs here.
@@ -69,13 +72,22 @@ impl Session<'_> {
 
     /// Fails unless the command ends well before the phase's deadline.
     pub fn run(&mut self, words: &[&str]) -> Result<()> {
+        match self.run_to_end(words) {
+            Err(error) if memory::ran_out(&error) => {
+                bail!("{:#}", self.host.shortage.get_or_init(|| error))
+            }
+            ended => ended,
+        }
+    }
+
+    fn run_to_end(&mut self, words: &[&str]) -> Result<()> {
         let (program, line) = (words[0], anonymous(&words.join(" ")));
         self.transcript += &format!("$ {line}\n");
         self.commands.push(line);
         self.printed.clear();
         let mut command = Command::new(program);
         command.args(&words[1..]).current_dir(self.scratch.path()).env("LC_ALL", "C");
-        let finished = match process::run(&mut command, self.phase.deadline) {
+        let finished = match process::run(&mut command, self.host.phase.deadline) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 bail!(NotInstalled(program.to_owned()))
             }
@@ -83,6 +95,7 @@ impl Session<'_> {
         };
         self.printed = String::from_utf8_lossy(&[finished.stdout, finished.stderr].concat()).into();
         self.transcript += &anonymous(&self.printed);
+        memory::check_child(&self.printed)?;
         let last = self.last_line();
         let status = finished.status;
         let status = status.with_context(|| format!("{program} ran out of time after: {last}"))?;
@@ -113,7 +126,7 @@ impl Session<'_> {
             Err(error) => Verdict::Failed { reason: anonymous(&format!("{error:#}")) },
         };
         Check {
-            output: self.phase.keep(&format!("{}.txt", self.name), self.transcript),
+            output: self.host.phase.keep(&format!("{}.txt", self.name), self.transcript),
             name: self.name,
             version: self.version,
             commands: self.commands,

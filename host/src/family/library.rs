@@ -2,13 +2,16 @@
 
 use super::{Planned, Request, tiled};
 use crate::cudnn::{self, Softmax};
+use crate::memory;
 use anyhow::{Context, Result};
 use gpu_kernels::protocol::{local3, logits};
 
 pub fn plan<'a>(request: &Request<'a>) -> Result<Planned<'a>> {
     let Request { device, buffers, .. } = *request;
-    if let Err(error) = device.gpu().context("it needs a GPU").and_then(cudnn::start) {
-        return Ok(Planned::Rejected(format!("cuDNN is unavailable: {error:#}")));
+    match device.gpu().context("it needs a GPU").and_then(cudnn::start) {
+        Err(error) if memory::ran_out(&error) => return Err(error),
+        Err(error) => return Ok(Planned::Rejected(format!("cuDNN is unavailable: {error:#}"))),
+        Ok(()) => {}
     }
     Ok(match tiled::local(request, &[local3::STATISTICS, logits::LOGITS])? {
         Planned::Ready(plan) => {

@@ -91,7 +91,8 @@ impl<'a> Plan<'a> {
         let call = |_| unsafe {
             queue.enqueue(&self.launches)?;
             let queued = softmax.enqueue(Some(queue));
-            queued.map_err(|error| widerow::Error::Unsupported(error.to_string()))
+            let unsupported = |error: anyhow::Error| widerow::Error::Unsupported(error.to_string());
+            queued.map_err(|error| error.downcast().unwrap_or_else(unsupported))
         };
         Ok(queue.capture(|| (0..calls).try_for_each(call))?)
     }

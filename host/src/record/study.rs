@@ -5,6 +5,7 @@ use super::ledger::{Attempt, Ending, Ledger};
 use super::store::{self, Folder, Named, PARTIAL};
 use super::{LEDGER, RUN, Run};
 use crate::console::notice;
+use crate::memory;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File, TryLockError};
@@ -127,7 +128,7 @@ impl Study {
         let outcome = thread::scope(|scope| {
             let (_working, stopped) = mpsc::channel();
             let (phase, running) = (&phase, &running);
-            scope.spawn(move || self.watch(phase, running, stopped));
+            memory::spawn(scope, move || self.watch(phase, running, stopped))?;
             work(phase)
         });
         let stored = outcome.and_then(|data| {

@@ -1,19 +1,19 @@
 //! `widerow run`: one operation from a file to a file, a few rows at a time.
 
 mod check;
-mod interruption;
 mod options;
 mod progress;
 
 pub use options::Options;
 
+use crate::memory;
+use crate::output::interruption;
 use crate::tensor::{Tensor, Writer};
 use anyhow::{Context, Result, ensure};
 use check::Check;
 use options::Processor;
 use progress::Progress;
 use std::io::Write;
-use std::sync::atomic::Ordering;
 use widerow::device::{Device, Gpu};
 use widerow::{Error, Layout, Op, cpu};
 
@@ -36,7 +36,10 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let gpu = open_gpu(options.device)?;
     let apply = if gpu.is_some() { widerow::run::<f32, f32> } else { cpu::run };
 
-    let interrupted = interruption::catch()?;
+    if options.check {
+        memory::start_workers()?;
+    }
+    interruption::catch()?;
     let name = input.name().unwrap_or("output");
     let mut output = Writer::create(&options.output, name, input.shape(), dtype)?;
     let mut check = options.check.then(|| Check::new(kind, scalar, weight.as_deref(), dtype));
@@ -53,11 +56,10 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
             if let Some(check) = &mut check {
                 check.add(cols, x, y)?;
             }
-            ensure!(!interrupted.load(Ordering::Relaxed), "interrupted, so nothing was written");
             progress.reach(first + count);
         }
     }
-    output.finish()?;
+    output.finish()?.put_in_place()?;
 
     let place = gpu.as_ref().map_or("the CPU", |gpu| &gpu.properties().name);
     let (path, shape) = (&options.output, input.shape());

@@ -12,7 +12,7 @@ use crate::record::{
 };
 use crate::timing::{self, Graphs};
 use crate::validate::{Answer, Checker, Subject};
-use crate::{cudnn, process};
+use crate::{cudnn, memory, process};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::PathBuf;
 use std::process::Command;
@@ -44,6 +44,7 @@ pub fn in_fresh_process(study: &Study, phase: &Phase, number: u32) -> Result<Mea
         process::run(&mut command, phase.deadline).context("cannot run the measuring process")?;
     let status = child.status.context("the measuring process was stopped at the budget's end")?;
     let complaint = String::from_utf8_lossy(&child.stderr);
+    memory::check_child(&complaint)?;
     let complaint = complaint.trim().trim_start_matches("error: ");
     ensure!(status.success(), "the measuring process ended with {status}: {complaint}");
     serde_json::from_slice(&child.stdout).context("cannot read the measuring process's result")
@@ -142,6 +143,7 @@ impl Bench<'_> {
             })();
             match checked {
                 Ok(graphs) => sound.push(graphs),
+                Err(error) if memory::ran_out(&error) => return Err(error),
                 Err(error) => measurement.wrong.push(Wrong {
                     message: format!("{candidate} is wrong: {answer}, before timing: {error:#}"),
                     command: Scale::GPU.repeat_command(settings, candidate, batch),

@@ -16,7 +16,7 @@ use crate::backend::{Backend, Card};
 use crate::console::notice;
 use crate::family::{Family, Role};
 use crate::record::{self, BUDGET, Outcome, Run, Settings, Study, Validation, Wrong};
-use crate::{cudnn, report};
+use crate::{cudnn, memory, report};
 use anyhow::{Result, bail};
 use options::Scale;
 use std::fmt::Arguments;
@@ -35,6 +35,8 @@ pub fn run(options: &Options, families: &[Family], out: &mut dyn Write) -> Resul
     LazyLock::force(&START);
     let (backend, study) = start::open(options, families)?;
     progress(format_args!("recording in {}", study.path().display()));
+    let flag = if options.frozen.is_some() { "--frozen" } else { "--resume" };
+    memory::advise(format_args!("continue with `widerow sweep {flag} {}`", study.path().display()));
     let wrong = phases(backend, families, &study, options.frozen.is_some(), out);
     let closed = study.close(if options.frozen.is_some() { "sweep --frozen" } else { "sweep" });
     let wrong = wrong?;

@@ -7,6 +7,7 @@ use crate::backend::Backend;
 use crate::buffers::{Buffers, Shape};
 use crate::console::notice;
 use crate::family::{Family, Plan, Planned, Role, Tiling};
+use crate::memory;
 use crate::record::{
     Candidate, Coverage, Entry, Inputs, LaunchResources, Outcome, Settings, Study, Validation,
     Wrong,
@@ -133,7 +134,10 @@ impl<'a> Validator<'a> {
                     let Planned::Ready(plan) = &planned else { return Ok(None) };
                     let subject = Subject { family, candidate, plan };
                     let errors = checker.validate(backend, subject, &mut first, &mut changed);
-                    worst = worst.worst(errors.with_context(|| format!("{candidate} is wrong"))?);
+                    worst = worst.worst(match errors {
+                        Err(error) if memory::ran_out(&error) => return Err(error),
+                        errors => errors.with_context(|| format!("{candidate} is wrong"))?,
+                    });
                 }
                 Ok(Some(worst))
             };
@@ -143,6 +147,7 @@ impl<'a> Validator<'a> {
                     coverage.cases += 1;
                     coverage.errors = coverage.errors.worst(errors);
                 }
+                Err(error) if memory::ran_out(&error) => return Err(error),
                 Err(error) => {
                     let batch = batch.unwrap_or(standing.batch);
                     let command = self.scale.repeat_command(settings, candidate, batch);

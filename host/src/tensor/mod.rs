@@ -3,7 +3,7 @@
 mod header;
 mod write;
 
-pub use write::{Format, Writer, write_whole};
+pub use write::{Format, Writer};
 
 use crate::console::notice;
 use anyhow::{Context, Result, ensure};

@@ -1,14 +1,15 @@
 //! Writes a tensor piece by piece, and shows it under its name only once it is whole.
 
+use crate::output::Partial;
 use anyhow::{Context, Result, bail, ensure};
 use npyz::{WriteOptions, WriterBuilder};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
-use std::fs;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use tempfile::NamedTempFile;
+use std::path::Path;
 use widerow::{DType, bf16, f16};
+
+/// Encoded at a time, so that their bytes are still in cache when they are written.
+const ENCODED_ELEMENTS: usize = 1 << 17;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -48,28 +49,21 @@ impl Format {
     }
 }
 
-/// An output in the making. If it is dropped unfinished, what was at its path stays as it was.
+/// A tensor in the making. If it is dropped unfinished, what was at its path stays as it was.
 pub struct Writer {
-    partial: NamedTempFile,
-    path: PathBuf,
+    partial: Partial,
     dtype: DType,
     missing_elements: usize,
-    bytes: Vec<u8>,
 }
 
 impl Writer {
     /// Starts a little-endian tensor in C order. Only `.safetensors` keeps the name.
     pub fn create(path: &Path, name: &str, shape: &[usize], dtype: DType) -> Result<Self> {
-        let format = Format::of(path)?;
-        let create = || -> Result<Self> {
-            let header = format.header(name, shape, dtype)?;
-            let path = through_links(path)?;
-            let partial = partial_beside(&path)?;
-            partial.as_file().write_all(&header)?;
-            let missing_elements = shape.iter().product();
-            Ok(Self { partial, path, dtype, missing_elements, bytes: Vec::new() })
-        };
-        create().with_context(|| cannot_write(path))
+        let header = Format::of(path)?.header(name, shape, dtype);
+        let header = header.with_context(|| format!("cannot write {path:?}"))?;
+        let partial = Partial::create(path)?;
+        partial.append(&header)?;
+        Ok(Self { partial, dtype, missing_elements: shape.iter().product() })
     }
 
     /// Appends values, and leaves them rounded as the file holds them.
@@ -81,73 +75,28 @@ impl Writer {
             DType::Bf16 => self.encode(values, bf16::from_f32, bf16::to_le_bytes),
             _ => self.encode(values, f32::from, f32::to_le_bytes),
         }
-        self.partial.as_file().write_all(&self.bytes).with_context(|| cannot_write(&self.path))
     }
 
-    /// Puts the file in its place.
-    pub fn finish(self) -> Result<()> {
-        let Self { partial, path, missing_elements, .. } = self;
+    /// The whole file, on disk and ready to be put in its place.
+    pub fn finish(self) -> Result<Partial> {
+        let Self { partial, missing_elements, .. } = self;
         ensure!(missing_elements == 0, "{missing_elements} values are missing");
-        put_in_place(partial, &path)
+        partial.sync().map(|()| partial)
     }
 
     fn encode<T: Copy + Into<f32>, const BYTES: usize>(
-        &mut self,
+        &self,
         values: &mut [f32],
         round: impl Fn(f32) -> T,
         to_le_bytes: impl Fn(T) -> [u8; BYTES],
-    ) {
-        self.bytes.resize(values.len() * BYTES, 0);
-        for (bytes, value) in self.bytes.as_chunks_mut().0.iter_mut().zip(values) {
-            let rounded = round(*value);
-            (*bytes, *value) = (to_le_bytes(rounded), rounded.into());
-        }
+    ) -> Result<()> {
+        let mut encoded = vec![[0; BYTES]; values.len().min(ENCODED_ELEMENTS)];
+        values.chunks_mut(ENCODED_ELEMENTS).try_for_each(|values| {
+            for (bytes, value) in encoded.iter_mut().zip(&mut *values) {
+                let rounded = round(*value);
+                (*bytes, *value) = (to_le_bytes(rounded), rounded.into());
+            }
+            self.partial.append(encoded[..values.len()].as_flattened())
+        })
     }
-}
-
-/// Writes any other kind of file in the same way: whole or not at all.
-pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
-    let path = &through_links(path).with_context(|| cannot_write(path))?;
-    let partial = partial_beside(path).with_context(|| cannot_write(path))?;
-    partial.as_file().write_all(bytes).with_context(|| cannot_write(path))?;
-    put_in_place(partial, path)
-}
-
-/// The file that `path` leads to, which need not exist yet. A link is written through, not replaced.
-fn through_links(path: &Path) -> io::Result<PathBuf> {
-    match path.canonicalize() {
-        // A loop of links is another error, so this ends.
-        Err(error) if error.kind() == io::ErrorKind::NotFound => match fs::read_link(path) {
-            Ok(target) => through_links(&path.with_file_name(target)),
-            Err(_) => Ok(path.into()),
-        },
-        resolved => resolved,
-    }
-}
-
-fn put_in_place(partial: NamedTempFile, path: &Path) -> Result<()> {
-    // Some file systems report a full disk only now.
-    (partial.as_file().sync_all())
-        .and_then(|()| partial.persist(path).map(drop).map_err(|refusal| refusal.error))
-        .with_context(|| cannot_write(path))
-}
-
-/// A new file in the same folder, with the permissions that `path` has or would get.
-fn partial_beside(path: &Path) -> Result<NamedTempFile> {
-    let folder = path.parent().unwrap_or(path);
-    let mut builder = tempfile::Builder::new();
-    let partial = builder
-        .prefix("widerow-")
-        .suffix(".partial")
-        .make_in(folder, |partial| fs::File::create_new(partial))?;
-    if let Ok(existing) = fs::metadata(path) {
-        ensure!(existing.is_file(), "it is not a regular file");
-        ensure!(!existing.permissions().readonly(), "it is read-only");
-        partial.as_file().set_permissions(existing.permissions())?;
-    }
-    Ok(partial)
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {path:?}")
 }

@@ -2,11 +2,12 @@
 
 use super::picture;
 use crate::console::notice;
-use crate::tensor::{Tensor, Writer, write_whole};
+use crate::output::Partial;
+use crate::tensor::{Tensor, Writer};
 use anyhow::{Context, Result, bail, ensure};
 use oracle::window::{IMAGE_BYTES, Image, Outputs, Weights};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use widerow::window::{self, Shape, pack_features, unpack_features};
 use widerow::{DType, Error, f16};
 
@@ -91,6 +92,14 @@ fn read_packed(path: &Path) -> Result<window::Weights> {
     Ok(window::Weights::from_image(&fs::read(path).with_context(cannot)?)?)
 }
 
+const OUTPUTS: [&str; 5] = ["arena", "merged", "remainder", "gated", "pooled"];
+
+/// Every file that [`Folder::stage`] writes in `folder`.
+pub fn paths(folder: &Path, pictures: bool) -> impl Iterator<Item = PathBuf> {
+    let endings = ["npy"].into_iter().chain(pictures.then_some("png"));
+    endings.flat_map(|ending| OUTPUTS.map(|name| folder.join(name).with_extension(ending)))
+}
+
 /// Where the outputs go.
 pub struct Folder<'a>(&'a Path);
 
@@ -101,40 +110,51 @@ impl<'a> Folder<'a> {
     }
 
     /// Writes each output as f16, which holds e4m3 values exactly.
-    pub fn write(&self, image: &Image, outputs: &Outputs, pictures: bool) -> Result<()> {
-        let Image { width, height, .. } = *image;
+    pub fn stage(&self, image: &Image, outputs: &Outputs, pictures: bool) -> Result<Vec<Partial>> {
+        let (&Image { width, height, .. }, mut files) = (image, Vec::new());
         let (first, second) = outputs.merged.split_at(outputs.merged.len() / 2);
         let merged: Vec<u8> = (first.chunks(32).zip(second.chunks(32)))
             .flat_map(|(a, b)| a.iter().chain(b))
             .copied()
             .collect();
-        for (name, bytes, shape) in [
-            ("arena", &outputs.arena, [height, width, 32]),
-            ("merged", &merged, [height / 2, width / 2, 64]),
-        ] {
+        let features =
+            [(&outputs.arena, [height, width, 32]), (&merged, [height / 2, width / 2, 64])];
+        let (feature_names, colour_names) = OUTPUTS.split_at(features.len());
+        for (name, (bytes, shape)) in feature_names.iter().zip(features) {
             let rows = bytes.chunks(shape[1] * shape[2]).map(|row| Ok(unpack_features(row)?));
-            self.write_rows(name, shape, rows, pictures.then_some(picture::feature))?;
+            files.extend(self.stage_rows(
+                name,
+                shape,
+                rows,
+                pictures.then_some(picture::feature),
+            )?);
         }
-        for (name, bits, shape) in [
-            ("remainder", &outputs.remainder, [height, width, 4]),
-            ("gated", &outputs.gated, [height, width, 4]),
-            ("pooled", &outputs.pooled, [height / 2, width / 2, 4]),
-        ] {
+        let colours = [
+            (&outputs.remainder, [height, width, 4]),
+            (&outputs.gated, [height, width, 4]),
+            (&outputs.pooled, [height / 2, width / 2, 4]),
+        ];
+        for (name, (bits, shape)) in colour_names.iter().zip(colours) {
             let widen = |row: &[u16]| Ok(row.iter().map(|&x| f16::from_bits(x).to_f32()).collect());
             let rows = bits.chunks(shape[1] * shape[2]).map(widen);
-            self.write_rows(name, shape, rows, pictures.then_some(picture::colour))?;
+            files.extend(self.stage_rows(
+                name,
+                shape,
+                rows,
+                pictures.then_some(picture::colour),
+            )?);
         }
-        Ok(())
+        Ok(files)
     }
 
     /// With a `shade`, the first three channels become a picture too.
-    fn write_rows(
+    fn stage_rows(
         &self,
         name: &str,
         shape @ [height, width, channels]: [usize; 3],
         rows: impl Iterator<Item = Result<Vec<f32>>>,
         shade: Option<fn(f32) -> u8>,
-    ) -> Result<()> {
+    ) -> Result<Vec<Partial>> {
         let path = self.0.join(name);
         let mut writer = Writer::create(&path.with_extension("npy"), name, &shape, DType::F16)?;
         let mut rgb = Vec::new();
@@ -145,13 +165,13 @@ impl<'a> Folder<'a> {
                 rgb.extend(row.chunks(channels).flat_map(|pixel| &pixel[..3]).map(|&x| shade(x)));
             }
         }
-        writer.finish()?;
+        let mut files = vec![writer.finish()?];
         let png = path.with_extension("png");
         if shade.is_some() {
-            write_whole(&png, &picture::png(width, height, &rgb)?)?;
+            files.push(Partial::holding(&png, &picture::png(width, height, &rgb)?)?);
         } else if png.exists() {
             notice!("note: {png:?} is from an earlier run; --png replaces it");
         }
-        Ok(())
+        Ok(files)
     }
 }

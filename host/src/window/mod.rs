@@ -13,11 +13,13 @@ pub use options::Options;
 
 use crate::backend::Backend;
 use crate::console::notice;
+use crate::output::{Partial, interruption, require_apart};
 use anyhow::{Result, ensure};
 use case::Case;
 use oracle::window::{Image, Weights};
 use report::Report;
 use std::io::Write;
+use std::path::PathBuf;
 
 const GPU_SIZE: [usize; 2] = [1920, 1080];
 const EMULATOR_SIZE: [usize; 2] = [46, 34];
@@ -29,6 +31,8 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let (device, on_card) = (backend.device(), backend.card().is_some());
     let case = load(options, if on_card { GPU_SIZE } else { EMULATOR_SIZE })?;
     let folder = options.out.as_deref().map(files::Folder::create).transpose()?;
+    // Only now, since a path may lead through that folder.
+    refuse_overwriting(options)?;
     let loaded = case.upload(device)?;
     let windows = case.shape()?.windows();
     if !on_card && windows > SLOW_WINDOWS {
@@ -51,14 +55,30 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     if let Some(card) = backend.card().filter(|_| report.passed() && options.rounds > 0) {
         report.add_times(loaded.samples_us(card, options.rounds)?)?;
     }
+
+    // No file takes its name until all are whole, so a failure never mixes two runs' outputs.
+    interruption::catch()?;
+    let mut files = Vec::new();
     if let Some(path) = &options.record {
-        report.save(path)?;
+        files.push(report.stage(path)?);
     }
+    if let Some(folder) = folder.filter(|_| report.passed()) {
+        files.extend(folder.stage(&case.image, &outputs, options.png)?);
+    }
+    files.into_iter().try_for_each(Partial::put_in_place)?;
     ensure!(report.passed(), "the kernel differs from the oracle");
-    if let Some(folder) = folder {
-        folder.write(&case.image, &outputs, options.png)?;
-    }
     report.finish()
+}
+
+fn refuse_overwriting(options: &Options) -> Result<()> {
+    let Options { features, colour, weights, out, png, record, .. } = options;
+    let inputs = [("--features", features), ("--colour", colour), ("--weights", weights)];
+    let inputs: Vec<_> =
+        inputs.iter().filter_map(|(option, path)| Some((*option, path.as_deref()?))).collect();
+    let in_folder: Vec<PathBuf> = out.iter().flat_map(|out| files::paths(out, *png)).collect();
+    let in_folder = in_folder.iter().map(|path| ("--out", path.as_path()));
+    let outputs: Vec<_> = in_folder.chain(record.as_deref().map(|it| ("--record", it))).collect();
+    require_apart(&inputs, &outputs)
 }
 
 fn load(options: &Options, default_size: [usize; 2]) -> Result<Case> {

@@ -1,8 +1,8 @@
 //! What a run found: printed as it comes, and saved as JSON.
 
 use super::case::{CALLS, Case};
+use crate::output::Partial;
 use crate::record::sha256;
-use crate::tensor::write_whole;
 use anyhow::Result;
 use itertools::Itertools;
 use oracle::window::Difference;
@@ -84,8 +84,8 @@ impl<'a> Report<'a> {
         self.checks.iter().flat_map(|check| &check.differences).all(|found| found.passed)
     }
 
-    pub fn save(&self, path: &Path) -> Result<()> {
-        write_whole(path, format!("{}\n", serde_json::to_string(self)?).as_bytes())
+    pub fn stage(&self, path: &Path) -> Result<Partial> {
+        Partial::holding(path, format!("{}\n", serde_json::to_string(self)?).as_bytes())
     }
 
     pub fn finish(self) -> Result<()> {

@@ -56,7 +56,7 @@ impl Folder {
     fn save(&self, name: &str, shape: &[usize], values: &[f32]) {
         let mut writer = Writer::create(&self.path(name), "x", shape, DType::F32).unwrap();
         writer.write(&mut values.to_vec()).unwrap();
-        writer.finish().unwrap();
+        writer.finish().unwrap().put_in_place().unwrap();
     }
 
     fn load(&self, name: &str) -> Tensor {

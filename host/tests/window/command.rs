@@ -21,7 +21,7 @@ fn window(folder: &TempDir, arguments: &str) -> Result<String, String> {
 fn save(folder: &TempDir, name: &str, shape: &[usize], dtype: DType, mut values: Vec<f32>) {
     let mut writer = Writer::create(&folder.path().join(name), "x", shape, dtype).unwrap();
     writer.write(&mut values).unwrap();
-    writer.finish().unwrap();
+    writer.finish().unwrap().put_in_place().unwrap();
 }
 
 fn save_tensors(path: &Path, weights: &Weights) {

@@ -1,13 +1,17 @@
 //! Turns the signals that end a run into a flag, so that the partial output is removed.
 
+use anyhow::{Result, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::{io, mem, ptr};
 
-/// The flag that Ctrl-C, `kill` or a closed terminal sets. A second Ctrl-C or `kill` ends the process.
-pub fn catch() -> io::Result<Arc<AtomicBool>> {
-    let interrupted = Arc::new(AtomicBool::new(false));
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// From now on Ctrl-C, `kill` or a closed terminal makes the next write to an output fail. A second
+/// Ctrl-C or `kill` ends the process.
+pub fn catch() -> io::Result<()> {
+    let interrupted = &*INTERRUPTED;
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_default(signal, interrupted.clone())?;
         signal_hook::flag::register(signal, interrupted.clone())?;
@@ -18,7 +22,12 @@ pub fn catch() -> io::Result<Arc<AtomicBool>> {
     }
     // Once this is caught, a write past the limit on file size fails as on a full disk.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-    Ok(interrupted)
+    Ok(())
+}
+
+pub(super) fn check() -> Result<()> {
+    ensure!(!INTERRUPTED.load(Ordering::Relaxed), "interrupted, so nothing was written");
+    Ok(())
 }
 
 /// True under `nohup`, whose setting a handler would replace.

@@ -1,0 +1,117 @@
+//! Lack of memory, which ends a command with one line and is never held against a kernel.
+//!
+//! Device buffers, stacks and mappings fail with an error, which [`ran_out`] knows. An ordinary
+//! allocation has no way to, so the [`Allocator`] ends the process itself.
+
+use crate::console::{printable, show};
+use crate::output;
+use anyhow::Result;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::fmt::Arguments;
+use std::sync::{Mutex, OnceLock};
+use std::thread::{self, Scope, ScopedJoinHandle};
+use std::{io, panic};
+use widerow::Error;
+
+/// How the line starts, by which a process also knows what became of its child.
+const LINE_START: &str = "error: out of memory: ";
+const CUDA_ERROR_OUT_OF_MEMORY: i32 = 2;
+
+static ADVICE: OnceLock<String> = OnceLock::new();
+
+/// The system's allocator, but for a failure, which [gives up](give_up) where that one aborts.
+pub struct Allocator;
+
+// SAFETY: every call goes to `System` unchanged, and `granted` returns its result or never returns.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        granted(unsafe { System.alloc(layout) }, layout.size())
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        granted(unsafe { System.alloc_zeroed(layout) }, layout.size())
+    }
+
+    unsafe fn realloc(&self, start: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
+        granted(unsafe { System.realloc(start, layout, bytes) }, bytes)
+    }
+
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(start, layout) }
+    }
+}
+
+fn granted(start: *mut u8, bytes: usize) -> *mut u8 {
+    if start.is_null() {
+        give_up(format_args!("cannot allocate {bytes} bytes"));
+    }
+    start
+}
+
+/// A new thread maps a stack for signals before it runs any of our code, and the standard library
+/// panics if that fails. This makes it [give up](give_up) instead.
+pub fn catch_failed_thread_starts() {
+    let (usual, ending) = (panic::take_hook(), io::Error::from_raw_os_error(libc::ENOMEM));
+    let ending = ending.to_string();
+    panic::set_hook(Box::new(move |panic| match panic.payload_as_str() {
+        Some(message) if message.ends_with(&ending) => give_up(format_args!("{message}")),
+        _ => usual(panic),
+    }));
+}
+
+/// Says how to go on, should memory run out from now on.
+pub fn advise(advice: Arguments) {
+    let _ = ADVICE.set(format!("; with more memory, {}", printable(advice)));
+}
+
+/// Whether an error comes from lack of memory, on the host or the device.
+pub fn ran_out(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| match cause.downcast_ref() {
+        Some(Error::OutOfMemory(_) | Error::Driver { code: CUDA_ERROR_OUT_OF_MEMORY, .. }) => true,
+        _ => cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::OutOfMemory),
+    })
+}
+
+/// Ends the process if that is what the error [comes from](ran_out).
+pub fn give_up_if_short(error: &anyhow::Error) {
+    if ran_out(error) {
+        give_up(format_args!("{}", printable(format_args!("{error:#}"))));
+    }
+}
+
+/// Removes unfinished outputs, prints the line, and exits with status 1, all without allocating.
+/// A record is left as a kill leaves it, and so can be resumed.
+fn give_up(cause: Arguments) -> ! {
+    static FIRST_THREAD: Mutex<()> = Mutex::new(());
+    let _others_wait = FIRST_THREAD.lock();
+    output::remove_partials();
+    show(format_args!("{LINE_START}{cause}{}\n", ADVICE.get().map_or("", String::as_str)));
+    // SAFETY: it only ends the process. Exit handlers could allocate.
+    unsafe { libc::_exit(1) }
+}
+
+/// Fails if a child that `printed` this gave up.
+pub fn check_child(printed: &str) -> widerow::Result<()> {
+    match printed.lines().find_map(|line| line.strip_prefix(LINE_START)) {
+        Some(cause) => Err(Error::OutOfMemory(cause.into())),
+        None => Ok(()),
+    }
+}
+
+/// Starts rayon's threads, once. Its first use would otherwise, and panic if they cannot start.
+pub fn start_workers() -> Result<()> {
+    Ok(rayon::ThreadPoolBuilder::new().build_global().map_err(no_thread)?)
+}
+
+/// As [`Scope::spawn`], with an error where that panics.
+pub fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<ScopedJoinHandle<'scope, T>> {
+    Ok(thread::Builder::new().spawn_scoped(scope, work).map_err(no_thread)?)
+}
+
+/// The system gives one code for a stack that does not fit and for a limit on threads.
+fn no_thread(error: impl std::error::Error) -> Error {
+    Error::OutOfMemory(format!("no room for another thread: {error}"))
+}

@@ -1,0 +1,103 @@
+//! A file that takes its name only once it is whole.
+
+use super::interruption;
+use super::places::through_links;
+use anyhow::{Context, Result, ensure};
+use std::collections::LinkedList;
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use tempfile::NamedTempFile;
+
+/// The path of every [`Partial`]. A linked list takes a ready-made entry without allocating, so
+/// memory never runs out in the thread that holds this lock.
+static UNFINISHED: Mutex<LinkedList<CString>> = Mutex::new(LinkedList::new());
+
+fn unfinished() -> MutexGuard<'static, LinkedList<CString>> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a process that must end without dropping anything. It allocates nothing.
+pub fn remove_partials() {
+    for path in unfinished().iter() {
+        // SAFETY: the path ends in a zero.
+        unsafe { libc::unlink(path.as_ptr()) };
+    }
+}
+
+/// An entry of [`UNFINISHED`].
+struct Listed(CString);
+
+impl Listed {
+    fn new(path: &Path) -> std::io::Result<Self> {
+        let path = CString::new(path.as_os_str().as_bytes())?;
+        let mut entry = LinkedList::from([path.clone()]);
+        unfinished().append(&mut entry);
+        Ok(Self(path))
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        unfinished().extract_if(|path| *path == self.0).next();
+    }
+}
+
+/// An output in the making. If it is dropped, what was at its path stays as it was.
+pub struct Partial {
+    file: NamedTempFile<(File, Listed)>,
+    path: PathBuf,
+}
+
+impl Partial {
+    /// A new file in the folder that `path` leads to, with the permissions that it has or would get.
+    pub fn create(path: &Path) -> Result<Self> {
+        let create = || {
+            let path = through_links(path)?;
+            let file = tempfile::Builder::new()
+                .prefix("widerow-")
+                .suffix(".partial")
+                .make_in(path.parent().unwrap_or(&path), |partial| {
+                    Listed::new(partial).and_then(|it| Ok((File::create_new(partial)?, it)))
+                })?;
+            if let Ok(existing) = fs::metadata(&path) {
+                ensure!(existing.is_file(), "it is not a regular file");
+                ensure!(!existing.permissions().readonly(), "it is read-only");
+                file.as_file().0.set_permissions(existing.permissions())?;
+            }
+            Ok(Self { file, path })
+        };
+        create().with_context(|| cannot_write(path))
+    }
+
+    /// One that holds `bytes`, and is [synced](Self::sync).
+    pub fn holding(path: &Path, bytes: &[u8]) -> Result<Self> {
+        let partial = Self::create(path)?;
+        partial.append(bytes)?;
+        partial.sync().map(|()| partial)
+    }
+
+    pub fn append(&self, bytes: &[u8]) -> Result<()> {
+        interruption::check()?;
+        (&self.file.as_file().0).write_all(bytes).with_context(|| cannot_write(&self.path))
+    }
+
+    /// Waits for the disk. Some file systems report that it is full only now.
+    pub fn sync(&self) -> Result<()> {
+        self.file.as_file().0.sync_all().with_context(|| cannot_write(&self.path))?;
+        interruption::check()
+    }
+
+    /// Gives the file its name. It has been synced.
+    pub fn put_in_place(self) -> Result<()> {
+        let placed = self.file.persist(&self.path).map(drop).map_err(|refusal| refusal.error);
+        placed.with_context(|| cannot_write(&self.path))
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {path:?}")
+}
