@@ -14,14 +14,15 @@ use crate::verdict::{
 /// One long sequential sum does not fit, and is not meant to.
 const ARITHMETIC_ULPS: f64 = 16.0;
 
-/// An operation over one row. Give it the parameters as the code under test received them.
+/// An operation over one row of `f32` or `f64`. Give it the parameters as the code under test
+/// received them.
 ///
 /// In `Softmax` and `LogSoftmax`, -inf masks an element, and temperature zero puts all mass on the
 /// first maximum. A row that holds NaN or +inf, or only -inf, gives all NaN at any temperature.
 /// The other two follow IEEE arithmetic, so any non-finite value makes `RmsSoftmax` all NaN.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "each formula explains its fields")]
-pub enum Operation<'a> {
+pub enum Operation<'a, T = f32> {
     /// `softmax(x / sqrt(mean(x²) + eps))`
     RmsSoftmax { eps: f64 },
     /// `softmax(x / temperature)`
@@ -29,12 +30,12 @@ pub enum Operation<'a> {
     /// `ln(softmax(x / temperature))`
     LogSoftmax { temperature: f64 },
     /// `x / sqrt(mean(x²) + eps) * weight`
-    RmsNorm { weight: Option<&'a [f32]>, eps: f64 },
+    RmsNorm { weight: Option<&'a [T]>, eps: f64 },
 }
 
-impl Operation<'_> {
-    /// The float64 answer for `row`, which holds the input exactly, widened to `f32`.
-    pub fn reference(&self, row: &[f32]) -> Result<RowReference, InputError> {
+impl<T: Copy + Into<f64>> Operation<'_, T> {
+    /// The float64 answer for `row`, which holds the input exactly.
+    pub fn reference(&self, row: &[T]) -> Result<RowReference, InputError> {
         self.check_parameters(row.len())?;
         let (kind, values) = match *self {
             Self::RmsSoftmax { eps } => {

@@ -146,7 +146,7 @@ fn bad_parameters_and_lengths_are_errors() {
         InputError::WeightLength { weights: 1, cols: 2 }
     );
 
-    let empty = Operation::Softmax { temperature: 1.0 }.reference(&[]).unwrap();
+    let empty = Operation::Softmax { temperature: 1.0 }.reference(&[0f32; 0]).unwrap();
     assert_eq!(empty.check(0, &[], Storage::F32), Ok(Errors::default()));
     assert!(matches!(empty.check(0, &[1.0], Storage::F32), Err(Mismatch::Length { .. })));
 }
@@ -186,4 +186,21 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn rows_of_f64_have_their_answers_over_the_whole_range() {
+    let check = |operation: Operation<f64>, row: &[f64], answer: [f64; 2]| {
+        let reference = operation.reference(row).unwrap();
+        let close = |(y, z): (&f64, f64)| (y - z).abs() <= 1e-12 * z.abs();
+        assert!(reference.values().iter().zip(answer).all(close), "{row:?}: {reference:?}");
+    };
+    let two_apart = [1.0, -1.0].map(|sign: f64| 1.0 / (1.0 + (-2.0 * sign).exp()));
+    for size in [5e-324, 1e-200, 1.0, 1e200, f64::MAX] {
+        check(Operation::RmsNorm { weight: None, eps: 0.0 }, &[size, -size], [1.0, -1.0]);
+        check(Operation::RmsSoftmax { eps: 0.0 }, &[size, -size], two_apart);
+        check(Operation::Softmax { temperature: size }, &[size, -size], two_apart);
+    }
+    let lifted = Operation::RmsNorm { weight: Some(&[1.0, -1e300][..]), eps: 1.0 };
+    check(lifted, &[1e300, 1e-30], [1.0, -1e-30].map(|y| y * 2f64.sqrt()));
 }
