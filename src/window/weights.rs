@@ -4,6 +4,13 @@ use super::features::to_e4m3;
 use crate::{Error, Result};
 use gpu_kernels::window::layout::{ENTRIES, Form, IMAGE_BYTES, UNUSED_BYTES};
 use half::f16;
+use std::collections::BTreeMap;
+
+const MAX_NAMES_LISTED: usize = 8;
+/// Only two matrices can show by their shapes that a checkpoint has the other layout.
+const MATRIX_RULE: &str = ": every matrix is inputs × outputs, the transpose of a PyTorch Linear \
+    weight. From PyTorch, transpose all 18: merge.weight, head.weight, and the 16 square ones, whose \
+    shapes cannot show it (embed.N.weight, attention.N.query_key, .value and .output, mlp.N.up and .down)";
 
 /// The block's weights, packed for the kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,19 +28,39 @@ impl Weights {
         Ok(Self { image: image.to_vec() })
     }
 
+    /// Fails unless these are the names and shapes of the block's tensors: all, and no others.
+    pub fn check_tensors<'a>(
+        found: impl IntoIterator<Item = (&'a str, &'a [usize])>,
+    ) -> Result<()> {
+        let found: BTreeMap<_, _> = found.into_iter().collect();
+        let unknown = found.keys().copied().filter(|name| ENTRIES.iter().all(|it| it.0 != *name));
+        let missing = ENTRIES.iter().map(|it| it.0).filter(|name| !found.contains_key(name));
+        let faults = [list("the block has no use for", unknown), list("the weights lack", missing)];
+        let faults: Vec<_> = faults.into_iter().flatten().collect();
+        if !faults.is_empty() {
+            return Err(Error::InvalidArgument(faults.join("; ")));
+        }
+        for (name, form) in ENTRIES {
+            let (wanted, found) = (shape(form), found[name]);
+            if found != wanted {
+                let rule = if matches!(form, Form::Matrix(..)) { MATRIX_RULE } else { "" };
+                let message = format!("{name} must have shape {wanted:?}, not {found:?}{rule}");
+                return Err(Error::InvalidArgument(message));
+            }
+        }
+        Ok(())
+    }
+
     /// Packs the tensors that `tensor(name, shape)` returns, in row-major order.
     ///
-    /// Values are rounded to f16. Matrices are inputs × outputs, and are then rounded to e4m3.
+    /// Values are rounded to f16. Every matrix is inputs × outputs, the transpose of a PyTorch
+    /// `Linear` weight, and is then rounded to e4m3. [`Self::check_tensors`] vets a checkpoint.
     pub fn from_tensors(
         mut tensor: impl FnMut(&str, &[usize]) -> Result<Vec<f32>>,
     ) -> Result<Self> {
         let mut image = vec![0; UNUSED_BYTES as usize];
         for (name, form) in ENTRIES {
-            let shape = match form {
-                Form::Vector(length) => vec![length as usize],
-                Form::Matrix(inputs, outputs) => vec![inputs as usize, outputs as usize],
-                Form::Score => vec![64, 96],
-            };
+            let shape = shape(form);
             let values = tensor(name, &shape)?;
             if values.len() != shape.iter().product::<usize>() {
                 let message = format!("{name} has shape {shape:?}, but {} values", values.len());
@@ -52,6 +79,25 @@ impl Weights {
     pub fn image(&self) -> &[u8] {
         &self.image
     }
+}
+
+fn shape(form: Form) -> Vec<usize> {
+    match form {
+        Form::Vector(length) => vec![length as usize],
+        Form::Matrix(inputs, outputs) => vec![inputs as usize, outputs as usize],
+        Form::Score => vec![64, 96],
+    }
+}
+
+/// The words and then the names, if there are any.
+fn list<'a>(words: &str, mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let listed: Vec<_> =
+        names.by_ref().take(MAX_NAMES_LISTED).map(|it| format!("{it:?}")).collect();
+    let rest = match names.count() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    (!listed.is_empty()).then(|| format!("{words} {}{rest}", listed.join(", ")))
 }
 
 /// The row-major index of the element at that place of an entry.
