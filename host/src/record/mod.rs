@@ -32,6 +32,9 @@ pub const CLOSING: &str = "closing";
 pub const VALIDATION: &str = "validation";
 pub const PILOT: &str = "pilot";
 pub const SELECTION: &str = "selection";
+/// The report's two files.
+pub const PAGE: &str = "report.html";
+pub const SUMMARY: &str = "summary.md";
 
 /// What was asked, and of which device.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,8 @@
 //! `NAME.partial` and take their names afterwards, so a kill at any moment leaves enough to finish
 //! the change or to forget it.
 
+use super::study::RAW;
+use super::{CLOSING, LEDGER, PAGE, PILOT, RUN, SELECTION, SUMMARY, VALIDATION};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
@@ -174,6 +176,9 @@ impl Folder {
     pub(super) fn recover(&self) -> Result<()> {
         for partial in self.names_on_disk()? {
             let Some(name) = partial.strip_suffix(PARTIAL) else { continue };
+            if !self.holds(name) && !is_ours(name) {
+                continue;
+            }
             match self.check(name, &self.read_unchecked(&partial)?) {
                 Ok(()) => self.promote(name)?,
                 Err(_) => fs::remove_file(self.partial(name))?,
@@ -195,6 +200,17 @@ impl Folder {
     fn checksums(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
         self.checksums.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Whether a record has files of that name. What a user has put beside them is left alone.
+fn is_ours(name: &str) -> bool {
+    let shaped = |(start, end)| name.starts_with(start) && name.ends_with(end);
+    let numbered = ["measurement-", "evidence-"].map(|start| (start, ".json"));
+    let others = [("sources-", ".tar.gz"), ("raw-", ".tar.gz"), (RAW, ""), (INPUTS, ".f32")];
+    let phases = [RUN, LEDGER, CLOSING, VALIDATION, PILOT, SELECTION];
+    [CHECKSUMS, PAGE, SUMMARY].contains(&name)
+        || name.strip_suffix(".json").is_some_and(|phase| phases.contains(&phase))
+        || numbered.into_iter().chain(others).any(shaped)
 }
 
 /// Writes a read-only file.

@@ -102,6 +102,9 @@ impl Study {
     /// Opens a record to add to it, and settles whatever a killed process left unfinished.
     pub fn open(path: &Path) -> Result<Self> {
         let study = Self { _lock: lock(path)?, folder: Folder::open(path)? };
+        // Other folders have a list of checksums too, and nothing in them is ours to settle.
+        let is_record = [RUN, LEDGER].iter().all(|name| study.holds(&format!("{name}.json")));
+        ensure!(is_record, "{} is no record: it lacks {RUN}.json or {LEDGER}.json", path.display());
         study.recover()?;
         if path.join(RUNNING).exists() {
             study.commit(&[store::json(LEDGER, &study.ledger()?)?])?;

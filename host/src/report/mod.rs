@@ -9,15 +9,13 @@ mod tuning;
 
 use crate::evidence::record::Evidence;
 use crate::record::{
-    self, Closing, Folder, Ledger, Measurement, Named, Run, Selection, Study, Timings, Validation,
+    self, Closing, Folder, Ledger, Measurement, Named, PAGE, Run, SUMMARY, Selection, Study,
+    Timings, Validation,
 };
 use anyhow::Result;
 use document::Block;
 use std::io::Write;
 use std::path::PathBuf;
-
-const PAGE: &str = "report.html";
-const SUMMARY: &str = "summary.md";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {

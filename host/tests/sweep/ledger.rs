@@ -76,11 +76,11 @@ fn a_change_cut_short_is_finished_if_it_was_committed_and_otherwise_forgotten() 
     create(root.path(), None).phase("kept", BUDGET, |_| Ok(7)).unwrap();
     let path = |name| root.path().join(name);
     fs::rename(path("kept.json"), path("kept.json.partial")).unwrap();
-    for name in ["lost.json.partial", "ledger.json.partial", "SHA256SUMS.partial", "running"] {
+    for name in ["pilot.json.partial", "ledger.json.partial", "SHA256SUMS.partial", "running"] {
         fs::write(path(name), "{").unwrap();
     }
     let study = Study::open(root.path()).unwrap();
-    assert_eq!((study.find("kept").unwrap(), study.find::<u32>("lost").unwrap()), (Some(7), None));
+    assert_eq!((study.find("kept").unwrap(), study.find::<u32>("pilot").unwrap()), (Some(7), None));
     assert_eq!(endings(root.path()), ["kept finished"]);
     succeed(root.path(), "verify .");
     assert_mentions(&widerow(root.path(), "sweep --resume .").1, &["another widerow is writing"]);
@@ -167,4 +167,22 @@ fn a_child_ends_at_its_deadline_and_what_it_leaves_is_found() {
     study.close("third").unwrap();
     let closings: Vec<Closing> = study.read(record::CLOSING).unwrap();
     assert_eq!(closings.iter().map(Closing::is_clean).collect::<Vec<_>>(), [true, false, true]);
+}
+
+#[test]
+fn only_a_records_own_partial_files_are_settled() {
+    let root = tempfile::tempdir().unwrap();
+    drop(create(&root.path().join("run"), None));
+    fs::create_dir(root.path().join("downloads")).unwrap();
+    let list = format!("{}  disk.iso\n", "0".repeat(64));
+    fs::write(root.path().join("downloads/SHA256SUMS"), list).unwrap();
+    let others = ["run/notes.json.partial", "downloads/disk.iso.partial", "downloads/running"];
+    others.iter().for_each(|name| fs::write(root.path().join(name), "mine").unwrap());
+
+    succeed(root.path(), "report run");
+    for command in ["report", "evidence", "sweep --resume"] {
+        let (_, text) = widerow(root.path(), &format!("{command} downloads"));
+        assert_mentions(&text, &["downloads is no record"]);
+    }
+    others.iter().for_each(|name| assert_eq!(fs::read(root.path().join(name)).unwrap(), b"mine"));
 }
