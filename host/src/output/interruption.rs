@@ -1,7 +1,8 @@
 //! Turns the signals that end a run into a flag, so that the partial output is removed.
 
 use anyhow::{Result, ensure};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGABRT, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::low_level;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::{io, mem, ptr};
@@ -22,6 +23,14 @@ pub fn catch() -> io::Result<()> {
     }
     // Once this is caught, a write past the limit on file size fails as on a full disk.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    // The C library aborts if a new thread finds no memory for its own books.
+    // SAFETY: neither call allocates, and nothing aborts while it holds the first one's lock.
+    unsafe {
+        low_level::register(SIGABRT, || {
+            super::remove_partials();
+            let _ = low_level::emulate_default_handler(SIGABRT);
+        })?
+    };
     Ok(())
 }
 

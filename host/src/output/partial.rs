@@ -85,6 +85,17 @@ impl Partial {
         (&self.file.as_file().0).write_all(bytes).with_context(|| cannot_write(&self.path))
     }
 
+    /// Has the disk start on what has been appended, which leaves less for [`Self::sync`] to wait for.
+    pub fn start_sync(&self) {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the file is open. A failure shows again when it is synced.
+        unsafe {
+            use std::os::fd::AsRawFd;
+            let file = self.file.as_file().0.as_raw_fd();
+            libc::sync_file_range(file, 0, 0, libc::SYNC_FILE_RANGE_WRITE);
+        }
+    }
+
     /// Waits for the disk. Some file systems report that it is full only now.
     pub fn sync(&self) -> Result<()> {
         self.file.as_file().0.sync_all().with_context(|| cannot_write(&self.path))?;

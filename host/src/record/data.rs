@@ -36,14 +36,15 @@ impl Data {
             }
             verdict.with_context(|| format!("cannot study {:?}", self.path))?;
         }
-        Ok(())
+        tensor.confirm_unchanged()
     }
 
     pub(super) fn first_rows(&self, rows: usize, cols: usize) -> Result<Matrix> {
-        let tensor = Tensor::open_quietly(&self.path, self.tensor.as_deref(), "--tensor")?;
+        let tensor = self.open()?;
         let fits = tensor.cols() == cols && tensor.rows() >= rows;
         ensure!(fits, "{:?} no longer holds {rows} rows of {cols}", self.path);
-        read(&tensor, 0, rows)
+        let matrix = read(&tensor, 0, rows)?;
+        tensor.confirm_unchanged().map(|()| matrix)
     }
 
     /// The flags that name it, quoted for a shell.
@@ -65,6 +66,6 @@ fn quote(word: &str) -> String {
 
 fn read(tensor: &Tensor, first: usize, rows: usize) -> Result<Matrix> {
     let mut values = vec![0.0; rows * tensor.cols()];
-    tensor.read_rows(first, &mut values);
+    tensor.read_rows(first, &mut values)?;
     Ok(Matrix::new(rows, tensor.cols(), values)?)
 }

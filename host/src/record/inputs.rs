@@ -92,8 +92,20 @@ fn write_once(study: &Study, input: Input) -> Result<()> {
     }
     let matrix = match input.fixture {
         Some(_) => input.generate(),
-        None => (study.read::<Run>(RUN)?.settings.data.context("the run names no input file")?)
-            .first_rows(input.rows as usize, input.cols as usize)?,
+        None => users_rows(study, input)?,
     };
     study.write(&[(input.file(), matrix.to_le_bytes())])
+}
+
+/// The file is read once for each batch, and must agree with the batches that are saved.
+fn users_rows(study: &Study, input: Input) -> Result<Matrix> {
+    let Run { settings, .. } = study.read(RUN)?;
+    let data = settings.data.context("the run names no input file")?;
+    let matrix = data.first_rows(input.rows as usize, input.cols as usize)?;
+    let batches = settings.batches.iter().map(|&rows| Input { rows, ..input });
+    if let Some(saved) = batches.filter(|it| study.holds(&it.file())).max_by_key(|it| it.rows) {
+        let same = study.input(saved)?.values().iter().zip(matrix.values()).all(|(a, b)| a == b);
+        ensure!(same, "{:?} has changed since this sweep first read it", data.path);
+    }
+    Ok(matrix)
 }

@@ -1,29 +1,31 @@
-//! `--check`: the rows as they were written, against the oracle.
+//! `--check`: the rows as they were written, against the oracle's answer for the file's values.
 
+use super::engine::Formula;
+use crate::tensor::Real;
 use crate::validate::terms;
 use anyhow::{Context, Result};
 use oracle::{Errors, Operation, Storage};
 use rayon::prelude::*;
 use std::fmt;
-use widerow::{DType, Kind};
+use widerow::DType;
 
-pub struct Check<'a> {
-    operation: Operation<'a>,
+pub struct Check<'a, T> {
+    operation: Operation<'a, T>,
     storage: Storage,
     rows: usize,
     rows_with_nan: usize,
     worst: Errors,
 }
 
-impl<'a> Check<'a> {
-    pub fn new(kind: Kind, scalar: f32, weight: Option<&'a [f32]>, output: DType) -> Self {
+impl<'a, T: Real> Check<'a, T> {
+    pub fn new(Formula { kind, scalar, weight }: Formula<'a, T>, output: DType) -> Self {
         let operation = terms::operation(kind, scalar.into(), weight);
         let storage = terms::storage(output);
         Self { operation, storage, rows: 0, rows_with_nan: 0, worst: Errors::default() }
     }
 
     /// Judges the next rows.
-    pub fn add(&mut self, cols: usize, x: &[f32], y: &[f32]) -> Result<()> {
+    pub fn add(&mut self, cols: usize, x: &[T], y: &[f32]) -> Result<()> {
         let judge = |(row, (x, y))| -> Result<Errors> {
             Ok(self.operation.reference(x)?.check(self.rows + row, y, self.storage)?)
         };
@@ -36,7 +38,7 @@ impl<'a> Check<'a> {
     }
 }
 
-impl fmt::Display for Check<'_> {
+impl<T> fmt::Display for Check<'_, T> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Errors { absolute, relative, row_sum, row_l1 } = self.worst;
         write!(formatter, "check passed; worst errors against float64: ")?;

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use std::path::PathBuf;
 use widerow::{DType, Kind};
 
-const DEFAULT_EPS: f32 = 1e-5;
+const DEFAULT_EPS: f64 = 1e-5;
 /// In a wider row the mean probability is below the smallest normal `f16`.
 const WIDEST_F16_PROBABILITIES: usize = 1 << 14;
 
@@ -23,10 +23,10 @@ pub struct Options {
     op: Operation,
     /// Divides the input of softmax and log-softmax; 0 is greedy [default: 1]
     #[arg(long, value_name = "T", allow_hyphen_values = true)]
-    temperature: Option<f32>,
+    temperature: Option<f64>,
     /// Added to the mean square in rms-softmax and rms-norm [default: 1e-5]
     #[arg(long, value_name = "E", allow_hyphen_values = true)]
-    eps: Option<f32>,
+    eps: Option<f64>,
     /// A file with a factor for each column of rms-norm
     #[arg(long, value_name = "FILE")]
     weight: Option<PathBuf>,
@@ -75,7 +75,7 @@ pub enum Processor {
 
 impl Options {
     /// The operation, and its `eps` or temperature. Refuses the options that it would ignore.
-    pub(super) fn operation(&self) -> Result<(Kind, f32)> {
+    pub(super) fn operation(&self) -> Result<(Kind, f64)> {
         let kind = match self.op {
             Operation::RmsSoftmax => Kind::RmsSoftmax,
             Operation::Softmax => Kind::Softmax,
@@ -85,13 +85,27 @@ impl Options {
         ensure!(self.weight.is_none() || kind == Kind::RmsNorm, "--weight needs --op rms-norm");
         if let Kind::Softmax | Kind::LogSoftmax = kind {
             ensure!(self.eps.is_none(), "--eps needs --op rms-softmax or rms-norm");
-            return Ok((kind, self.temperature.unwrap_or(1.0)));
+            return Ok((kind, parameter("the temperature", self.temperature.unwrap_or(1.0))?));
         }
         ensure!(self.temperature.is_none(), "--temperature needs --op softmax or log-softmax");
-        Ok((kind, self.eps.unwrap_or(DEFAULT_EPS)))
+        Ok((kind, parameter("eps", self.eps.unwrap_or(DEFAULT_EPS))?))
     }
 
-    pub(super) fn read_weight(&self, cols: usize) -> Result<Option<Vec<f32>>> {
+    /// The flags that spell the operation out, defaults included, and its formula.
+    pub(super) fn describe(&self, scalar: f64) -> String {
+        let (name, flag, formula) = match self.op {
+            Operation::RmsSoftmax => ("rms-softmax", "eps", "softmax(x / sqrt(mean(x²) + eps))"),
+            Operation::Softmax => ("softmax", "temperature", "softmax(x / temperature)"),
+            Operation::LogSoftmax => {
+                ("log-softmax", "temperature", "log(softmax(x / temperature))")
+            }
+            Operation::RmsNorm => ("rms-norm", "eps", "x / sqrt(mean(x²) + eps)"),
+        };
+        let weight = if self.weight.is_some() { " * weight" } else { "" };
+        format!("--op {name} --{flag} {scalar:?}: {formula}{weight}")
+    }
+
+    pub(super) fn open_weight(&self, cols: usize) -> Result<Option<Tensor>> {
         let Some(path) = &self.weight else { return Ok(None) };
         let weight = Tensor::open(path, self.weight_tensor.as_deref(), "--weight-tensor")?;
         ensure!(
@@ -99,7 +113,7 @@ impl Options {
             "the weight has shape {:?}, but the input's rows call for [{cols}]",
             weight.shape()
         );
-        Ok(Some(weight.to_vec()))
+        Ok(Some(weight))
     }
 
     /// Says so when a default may surprise.
@@ -121,4 +135,10 @@ impl Options {
             (Some(OutputType::Bf16), _) | (None, Stored::Bf16) => DType::Bf16,
         })
     }
+}
+
+fn parameter(name: &str, value: f64) -> Result<f64> {
+    let valid = (0.0..f64::INFINITY).contains(&value);
+    ensure!(valid, "{name} must be finite and not negative, not {value}");
+    Ok(value)
 }

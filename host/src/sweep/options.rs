@@ -181,6 +181,7 @@ impl Options {
             (1..=MAX_WIDTH as usize).contains(&cols),
             "{path:?} has rows of {cols}, but a sweep takes 1 to {MAX_WIDTH} elements"
         );
+        tensor.note_rounding();
         data.check_domain(&tensor)?;
         Ok((rows, cols as u32))
     }

@@ -1,16 +1,22 @@
-//! Tensors in `.npy` and `.safetensors` files, read and written as rows of `f32`.
+//! Tensors in `.npy` and `.safetensors` files, read and written as rows of numbers.
 
+mod catalogue;
+mod file;
+mod frame;
 mod header;
+mod lost_pages;
+mod mapping;
+mod npy;
 mod write;
 
+pub use file::TensorFile;
+pub use mapping::Mapping;
 pub use write::{Format, Writer};
 
 use crate::console::notice;
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use header::Header;
-use memmap2::Mmap;
 use oracle::window::Half;
-use std::fs::{self, File};
 use std::path::Path;
 use widerow::{bf16, f16};
 
@@ -30,39 +36,58 @@ pub enum Stored {
     F64,
 }
 
-/// One tensor of a file. The file is mapped, so only what is read takes memory, and only as cache.
+impl Stored {
+    fn bytes(self) -> usize {
+        match self {
+            Self::E4m3 => 1,
+            Self::F16 | Self::Bf16 => 2,
+            Self::F32 => 4,
+            Self::F64 => 8,
+        }
+    }
+}
+
+/// What elements are read as.
+pub trait Real: Copy + Send + Sync + From<f32> + Into<f64> {
+    fn round(value: f64) -> Self;
+}
+
+impl Real for f32 {
+    fn round(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Real for f64 {
+    fn round(value: f64) -> Self {
+        value
+    }
+}
+
+/// One tensor of a file.
 pub struct Tensor {
-    file: Mmap,
+    file: TensorFile,
     header: Header,
 }
 
 impl Tensor {
-    /// The tensor of that name, or the file's only one. If there are several and no name, the error
-    /// lists them and points to the command-line `option`.
-    pub fn open_quietly(path: &Path, name: Option<&str>, option: &str) -> Result<Self> {
-        let open = || {
-            // Asked first, because opening a pipe can wait for ever.
-            ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
-            // SAFETY: any bytes will do, and a command's input is not shortened while it runs.
-            let file = unsafe { Mmap::map(&File::open(path)?)? };
-            let header = Header::parse(&file, name, option)?;
-            if header.fortran_order && file.len() > MAX_READ_AHEAD_BYTES {
-                file.advise(memmap2::Advice::Random)?;
-            }
-            Ok(Self { file, header })
-        };
-        open().with_context(|| format!("cannot read {path:?}"))
+    /// [`TensorFile::tensor`] of the file at `path`.
+    pub fn open(path: &Path, name: Option<&str>, option: &str) -> Result<Self> {
+        TensorFile::open(path)?.tensor(name, option)
     }
 
-    /// As [`Self::open_quietly`], with a notice on standard error if precision is lost.
-    pub fn open(path: &Path, name: Option<&str>, option: &str) -> Result<Self> {
-        let tensor = Self::open_quietly(path, name, option)?;
-        if tensor.stored() == Stored::F64 {
+    /// For a command that reads it as `f32`: says on standard error if that loses precision.
+    pub fn note_rounding(&self) {
+        if self.stored() == Stored::F64 {
+            let path = self.file.mapping().path();
             notice!(
                 "note: {path:?} holds f64, which is converted to f32 (infinite beyond ±3.4e38)"
             );
         }
-        Ok(tensor)
+    }
+
+    pub fn file(&self) -> &TensorFile {
+        &self.file
     }
 
     /// Its name, if the format has names.
@@ -89,52 +114,67 @@ impl Tensor {
     }
 
     /// Every value, with the last axis running fastest. Callers check the size first.
-    pub fn to_vec(&self) -> Vec<f32> {
-        let mut values = vec![0.0; self.rows() * self.cols()];
-        self.read_rows(0, &mut values);
-        values
+    pub fn to_vec<T: Real>(&self) -> Result<Vec<T>> {
+        let mut values = vec![T::from(0.0); self.rows() * self.cols()];
+        self.read_rows(0, &mut values)?;
+        self.confirm_unchanged().map(|()| values)
     }
 
     /// Fills `values` with whole rows from `first` on. Panics past the last, as indexing does.
-    pub fn read_rows(&self, first: usize, values: &mut [f32]) {
+    /// [`Self::confirm_unchanged`] follows the last call.
+    pub fn read_rows<T: Real>(&self, first: usize, values: &mut [T]) -> Result<()> {
         match self.stored() {
-            Stored::E4m3 => self.decode(first, values, |[byte]| Half::from_e4m3(byte).to_f32()),
-            Stored::F16 => self.decode(first, values, |bytes| f16::from_le_bytes(bytes).to_f32()),
-            Stored::Bf16 => self.decode(first, values, |bytes| bf16::from_le_bytes(bytes).to_f32()),
-            Stored::F32 => self.decode(first, values, f32::from_le_bytes),
-            Stored::F64 => self.decode(first, values, |bytes| f64::from_le_bytes(bytes) as f32),
+            Stored::E4m3 => self.decode(first, values, |[it]| Half::from_e4m3(it).to_f32().into()),
+            Stored::F16 => self.decode(first, values, |it| f16::from_le_bytes(it).to_f32().into()),
+            Stored::Bf16 => {
+                self.decode(first, values, |it| bf16::from_le_bytes(it).to_f32().into())
+            }
+            Stored::F32 => self.decode(first, values, |it| f32::from_le_bytes(it).into()),
+            Stored::F64 => self.decode(first, values, |it| T::round(f64::from_le_bytes(it))),
         }
     }
 
-    fn decode<const BYTES: usize>(
+    /// See [`Mapping::confirm_unchanged`].
+    pub fn confirm_unchanged(&self) -> Result<()> {
+        self.file.mapping().confirm_unchanged()
+    }
+
+    fn decode<T, const BYTES: usize>(
         &self,
         first: usize,
-        values: &mut [f32],
-        from_le_bytes: impl Fn([u8; BYTES]) -> f32,
-    ) {
+        values: &mut [T],
+        from_le_bytes: impl Fn([u8; BYTES]) -> T,
+    ) -> Result<()> {
         let Header { ref data, big_endian, fortran_order, .. } = self.header;
-        let (elements, _) = self.file[data.clone()].as_chunks();
         let decode = |mut bytes: [u8; BYTES]| {
             if big_endian {
                 bytes.reverse();
             }
             from_le_bytes(bytes)
         };
-        let cols = self.cols();
+        let (mapping, cols) = (self.file.mapping(), self.cols());
         if !fortran_order || values.is_empty() {
-            let elements = &elements[first * cols..][..values.len()];
-            return values.iter_mut().zip(elements).for_each(|(x, &bytes)| *x = decode(bytes));
+            let start = data.start + first * cols * BYTES;
+            let end = start + values.len() * BYTES;
+            assert!(end <= data.end);
+            return mapping.read(start..end, |bytes| {
+                values.iter_mut().zip(bytes.as_chunks().0).for_each(|(x, &it)| *x = decode(it));
+            });
         }
-        let groups = values.chunks_mut(GATHERED_ROWS * cols);
-        for (group, first) in groups.zip((first..).step_by(GATHERED_ROWS)) {
-            let rows = first..first + group.len() / cols;
-            let places: Vec<_> = rows.map(|row| self.place_in_column(row)).collect();
-            for (col, column) in elements.chunks_exact(self.rows()).enumerate() {
-                for (row, &place) in places.iter().enumerate() {
-                    group[row * cols + col] = decode(column[place]);
+        mapping.read(data.clone(), |bytes| {
+            mapping.expect_scattered_reads(bytes.len() > MAX_READ_AHEAD_BYTES);
+            let groups = values.chunks_mut(GATHERED_ROWS * cols);
+            for (group, first) in groups.zip((first..).step_by(GATHERED_ROWS)) {
+                let rows = first..first + group.len() / cols;
+                let places: Vec<_> = rows.map(|row| self.place_in_column(row)).collect();
+                for (col, column) in bytes.as_chunks().0.chunks_exact(self.rows()).enumerate() {
+                    for (row, &place) in places.iter().enumerate() {
+                        group[row * cols + col] = decode(column[place]);
+                    }
                 }
             }
-        }
+            mapping.expect_scattered_reads(false);
+        })
     }
 
     /// In Fortran order each column is contiguous, and within it the first axis runs fastest.

@@ -1,15 +1,16 @@
 //! Writes a tensor piece by piece, and shows it under its name only once it is whole.
 
+use super::TensorFile;
+use super::frame::Frame;
 use crate::output::Partial;
 use anyhow::{Context, Result, bail, ensure};
-use npyz::{WriteOptions, WriterBuilder};
-use safetensors::Dtype;
-use safetensors::tensor::{Metadata, TensorInfo};
+use std::ops::Range;
 use std::path::Path;
 use widerow::{DType, bf16, f16};
 
 /// Encoded at a time, so that their bytes are still in cache when they are written.
 const ENCODED_ELEMENTS: usize = 1 << 17;
+const COPIED_BYTES: usize = 1 << 22;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -26,27 +27,6 @@ impl Format {
             _ => bail!("the output {path:?} must end in .npy or .safetensors"),
         }
     }
-
-    fn header(self, name: &str, shape: &[usize], dtype: DType) -> Result<Vec<u8>> {
-        let (descriptor, safetensors_dtype) = match dtype {
-            DType::F32 => (Some("<f4"), Dtype::F32),
-            DType::F16 => (Some("<f2"), Dtype::F16),
-            DType::Bf16 => (None, Dtype::BF16),
-            _ => bail!("{dtype} cannot be written"),
-        };
-        if self == Self::Npy {
-            let descriptor = descriptor.context(".npy has no bf16; write .safetensors instead")?;
-            let shape: Vec<_> = shape.iter().map(|&size| size as u64).collect();
-            let options = WriteOptions::new_header_only().shape(&shape);
-            let options = options.dtype(npyz::DType::Plain(descriptor.parse()?));
-            return Ok(options.writer(Vec::new()).write_header_only()?);
-        }
-        let data_offsets = (0, shape.iter().product::<usize>() * dtype.bytes());
-        let info = TensorInfo { dtype: safetensors_dtype, shape: shape.into(), data_offsets };
-        let mut text = serde_json::to_vec(&Metadata::new(None, vec![(name.into(), info)])?)?;
-        text.resize(text.len().next_multiple_of(8), b' ');
-        Ok([&(text.len() as u64).to_le_bytes()[..], &text].concat())
-    }
 }
 
 /// A tensor in the making. If it is dropped unfinished, what was at its path stays as it was.
@@ -54,16 +34,38 @@ pub struct Writer {
     partial: Partial,
     dtype: DType,
     missing_elements: usize,
+    /// A file whose other tensors are kept, and those of its bytes that follow the new one.
+    kept: Option<(TensorFile, Vec<Range<usize>>)>,
 }
 
 impl Writer {
     /// Starts a little-endian tensor in C order. Only `.safetensors` keeps the name.
     pub fn create(path: &Path, name: &str, shape: &[usize], dtype: DType) -> Result<Self> {
-        let header = Format::of(path)?.header(name, shape, dtype);
-        let header = header.with_context(|| format!("cannot write {path:?}"))?;
+        Self::create_among(None, path, name, shape, dtype)
+    }
+
+    /// As [`Self::create`], in a `.safetensors` file that also has the metadata of `kept` and each
+    /// of its tensors with another name.
+    pub fn create_among(
+        kept: Option<&TensorFile>,
+        path: &Path,
+        name: &str,
+        shape: &[usize],
+        dtype: DType,
+    ) -> Result<Self> {
+        let frame = match Format::of(path)? {
+            Format::Npy => Frame::npy(shape, dtype),
+            Format::Safetensors => Frame::safetensors(name, shape, dtype, kept),
+        };
+        let Frame { header, before, after } =
+            frame.with_context(|| format!("cannot write {path:?}"))?;
         let partial = Partial::create(path)?;
         partial.append(&header)?;
-        Ok(Self { partial, dtype, missing_elements: shape.iter().product() })
+        if let Some(kept) = kept {
+            copy(kept, &before, &partial)?;
+        }
+        let kept = kept.map(|kept| (kept.clone(), after));
+        Ok(Self { partial, dtype, missing_elements: shape.iter().product(), kept })
     }
 
     /// Appends values, and leaves them rounded as the file holds them.
@@ -77,10 +79,18 @@ impl Writer {
         }
     }
 
+    /// See [`Partial::start_sync`]. It pays after some megabytes.
+    pub fn start_sync(&self) {
+        self.partial.start_sync();
+    }
+
     /// The whole file, on disk and ready to be put in its place.
     pub fn finish(self) -> Result<Partial> {
-        let Self { partial, missing_elements, .. } = self;
+        let Self { partial, missing_elements, kept, .. } = self;
         ensure!(missing_elements == 0, "{missing_elements} values are missing");
+        if let Some((kept, after)) = kept {
+            copy(&kept, &after, &partial)?;
+        }
         partial.sync().map(|()| partial)
     }
 
@@ -99,4 +109,14 @@ impl Writer {
             self.partial.append(encoded[..values.len()].as_flattened())
         })
     }
+}
+
+fn copy(from: &TensorFile, ranges: &[Range<usize>], to: &Partial) -> Result<()> {
+    for range in ranges {
+        for start in range.clone().step_by(COPIED_BYTES) {
+            let piece = start..range.end.min(start + COPIED_BYTES);
+            from.mapping().read(piece, |bytes| to.append(bytes))??;
+        }
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use oracle::{Operation, Storage};
 use widerow::{DType, Kind};
 
 /// `scalar` is `eps` or the temperature. Only the norm takes the weight.
-pub fn operation(kind: Kind, scalar: f64, weight: Option<&[f32]>) -> Operation<'_> {
+pub fn operation<T>(kind: Kind, scalar: f64, weight: Option<&[T]>) -> Operation<'_, T> {
     match kind {
         Kind::RmsSoftmax => Operation::RmsSoftmax { eps: scalar },
         Kind::Softmax => Operation::Softmax { temperature: scalar },

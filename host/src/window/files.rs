@@ -3,13 +3,14 @@
 use super::picture;
 use crate::console::notice;
 use crate::output::Partial;
-use crate::tensor::{Tensor, Writer};
+use crate::tensor::{Mapping, Tensor, TensorFile, Writer};
 use anyhow::{Context, Result, bail, ensure};
 use oracle::window::{IMAGE_BYTES, Image, Outputs, Weights};
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use widerow::window::{self, Shape, pack_features, unpack_features};
-use widerow::{DType, Error, f16};
+use widerow::{DType, f16};
 
 /// Pixels converted at a time, so that an image is never held as `f32`.
 const CHUNK_PIXELS: usize = 1 << 16;
@@ -28,18 +29,17 @@ pub fn read_image(features: &Path, colour: &Path, shift: [usize; 2]) -> Result<I
     let mut image = Image { width, height, features: Vec::new(), colour: Vec::new() };
     for first in (0..width * height).step_by(CHUNK_PIXELS) {
         let read = |tensor: &Tensor| {
-            let mut values = vec![0.0; CHUNK_PIXELS.min(width * height - first) * tensor.cols()];
-            tensor.read_rows(first, &mut values);
-            values
+            let mut values = vec![0f32; CHUNK_PIXELS.min(width * height - first) * tensor.cols()];
+            tensor.read_rows(first, &mut values).map(|()| values)
         };
-        image.features.extend(pack_features(&read(&features))?);
-        for pixel in read(&colour).chunks(colour.cols()) {
+        image.features.extend(pack_features(&read(&features)?)?);
+        for pixel in read(&colour)?.chunks(colour.cols()) {
             image
                 .colour
                 .extend([pixel[0], pixel[1], pixel[2], 0.0].map(|x| f16::from_f32(x).to_bits()));
         }
     }
-    Ok(image)
+    features.confirm_unchanged().and(colour.confirm_unchanged()).map(|()| image)
 }
 
 /// A tensor of pixels, with its height and width. It may be a batch of one.
@@ -50,6 +50,7 @@ fn open_pixels(
     in_words: &str,
 ) -> Result<(Tensor, [usize; 2])> {
     let tensor = Tensor::open(path, None, "a file with one tensor")?;
+    tensor.note_rounding();
     match *tensor.shape() {
         [height, width, last] | [1, height, width, last] if channels.contains(&last) => {
             Ok((tensor, [height, width]))
@@ -67,29 +68,29 @@ pub fn read_weights(path: &Path) -> Result<Weights> {
 }
 
 fn read_tensors(path: &Path) -> Result<window::Weights> {
-    let read = |name: &str, shape: &[usize]| {
-        let tensor = Tensor::open(path, Some(name), "--weights")?;
-        let found = tensor.shape();
-        ensure!(
-            found == shape,
-            "{name} must have shape {shape:?}, but in {path:?} it is {found:?}"
-        );
-        Ok(tensor.to_vec())
-    };
-    Ok(window::Weights::from_tensors(|name, shape| {
-        read(name, shape).map_err(|error| Error::InvalidArgument(format!("{error:#}")))
-    })?)
+    let (file, cannot) = (TensorFile::open(path)?, || format!("cannot use {path:?}"));
+    let entries = file.catalogue().context("it is a .npy file").with_context(cannot)?.entries();
+    let shapes = entries.iter().map(|(name, info)| (name.as_str(), &info.shape[..]));
+    window::Weights::check_tensors(shapes).with_context(cannot)?;
+    let mut tensors = HashMap::new();
+    for (name, _) in &entries {
+        let tensor = file.tensor(Some(name), "--weights")?;
+        tensor.note_rounding();
+        tensors.insert(name.as_str(), tensor.to_vec()?);
+    }
+    Ok(window::Weights::from_tensors(|name, _| Ok(tensors.remove(name).unwrap_or_default()))?)
 }
 
 fn read_packed(path: &Path) -> Result<window::Weights> {
-    let cannot = || format!("cannot read {path:?}");
-    let bytes = fs::metadata(path).with_context(cannot)?.len();
+    let file = Mapping::open(path)?;
+    let bytes = file.size();
     ensure!(
-        bytes == IMAGE_BYTES as u64,
+        bytes == IMAGE_BYTES,
         "a weight image has {IMAGE_BYTES} bytes, but {path:?} has {bytes}; \
          named tensors go in a file that ends in .safetensors"
     );
-    Ok(window::Weights::from_image(&fs::read(path).with_context(cannot)?)?)
+    let weights = file.read(0..bytes, window::Weights::from_image)??;
+    file.confirm_unchanged().map(|()| weights)
 }
 
 const OUTPUTS: [&str; 5] = ["arena", "merged", "remainder", "gated", "pooled"];

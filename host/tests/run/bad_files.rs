@@ -1,11 +1,7 @@
 //! Inputs and options that are refused.
 
-use crate::{Folder, npy_header};
+use crate::{Folder, npy_header, safetensors};
 use host::tensor::Tensor;
-
-fn safetensors(header: &str, data_bytes: usize) -> Vec<u8> {
-    [&(header.len() as u64).to_le_bytes()[..], header.as_bytes(), &vec![0; data_bytes]].concat()
-}
 
 #[test]
 fn files_of_other_things_and_options_that_make_no_sense() {
@@ -60,15 +56,17 @@ fn damaged_files_and_headers_that_lie() {
         ([npy_header("'<f16'", "False", "(1,)"), vec![0; 16]].concat(), "holds long doubles"),
         (npy("(2, 3"), "header is damaged"),
         (npy(&"{".repeat(3000)), "not that of a plain array"),
-        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".into(), "not that of a plain array"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".into(), "truncated within its header"),
+        (npy(&"1, ".repeat(4000)), "not that of a plain array"),
+        (b"\x93NUMPY\x04\x00".into(), "version 4.0"),
         (npy_header("'<f4'", "False", "(0, 1000000000000)"), "over the limit"),
         (several[..50].into(), "truncated"),
         (several[..several.len() - 1].into(), "truncated"),
-        (safetensors("{}", 0), "holds no tensors"),
-        (safetensors("{oops", 0), "header is damaged"),
-        (safetensors(&entry("[2, 4]", 24), 24), "header is damaged"),
-        (safetensors(&entry("[1000000000000]", 4_000_000_000_000), 24), "truncated"),
-        (safetensors(&entry("[0, 4294967296, 4294967296]", 0), 0), "no file holds"),
+        (safetensors("{}", &[]), "holds no tensors"),
+        (safetensors("{oops", &[]), "header is damaged"),
+        (safetensors(&entry("[2, 4]", 24), &[0; 24]), "header is damaged"),
+        (safetensors(&entry("[1000000000000]", 4_000_000_000_000), &[0; 24]), "truncated"),
+        (safetensors(&entry("[0, 4294967296, 4294967296]", 0), &[]), "no file holds"),
     ] {
         folder.write("x", &bytes);
         folder.refuse("widerow run x -o out.npy", words);
@@ -82,7 +80,8 @@ fn no_damage_makes_the_reader_panic() {
         let whole = folder.read(name);
         let open = |bytes: &[u8]| {
             folder.write("x", bytes);
-            Tensor::open(&folder.path("x"), None, "--tensor").map(|tensor| tensor.to_vec().len())
+            Tensor::open(&folder.path("x"), None, "--tensor")
+                .map(|tensor| tensor.to_vec::<f32>().unwrap().len())
         };
         assert!((0..whole.len()).all(|length| open(&whole[..length]).is_err()));
         for _ in 0..1000 {

@@ -1,6 +1,12 @@
 //! `widerow run` and `widerow info`, as a user calls them. They use a GPU if there is one.
 
 mod bad_files;
+mod changing;
+mod double;
+mod headers;
+mod keeping;
+mod memory;
+mod non_finite;
 mod output;
 mod results;
 mod search;
@@ -63,6 +69,10 @@ impl Folder {
         Tensor::open(&self.path(name), None, "").unwrap()
     }
 
+    fn values(&self, name: &str) -> Vec<f32> {
+        self.load(name).to_vec().unwrap()
+    }
+
     fn names(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(&self.0).unwrap();
         itertools::sorted(entries.map(|entry| entry.unwrap().path())).collect()
@@ -107,6 +117,10 @@ fn npy_header(descriptor: &str, fortran_order: &str, shape: &str) -> Vec<u8> {
     let text =
         format!("{{'descr': {descriptor}, 'fortran_order': {fortran_order}, 'shape': {shape}}}\n");
     [b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()].concat()
+}
+
+fn safetensors(header: &str, data: &[u8]) -> Vec<u8> {
+    [&(header.len() as u64).to_le_bytes()[..], header.as_bytes(), data].concat()
 }
 
 #[test]

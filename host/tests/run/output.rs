@@ -49,7 +49,7 @@ fn a_link_may_lead_to_an_output_that_does_not_exist_yet() {
 }
 
 /// Starts a run under `launcher`, and returns the rest of its standard error once it is under way.
-fn long_run(folder: &Folder, launcher: &str) -> (Child, impl Iterator<Item = String> + use<>) {
+pub fn long_run(folder: &Folder, launcher: &str) -> (Child, impl Iterator<Item = String> + use<>) {
     folder.write("x.npy", &npy_header("'<f2'", "False", "(4096, 65536)"));
     folder.succeed("truncate -s +512M x.npy");
     let line =
@@ -90,8 +90,8 @@ fn a_run_under_nohup_outlives_its_terminal() {
 #[test]
 fn a_notice_that_cannot_be_written_does_not_stop_the_run() {
     let folder = Folder::new();
-    folder.succeed("widerow run f64.npy -o out.npy 2>/dev/full");
-    folder.succeed("widerow run f64.npy -o heard.npy && cmp out.npy heard.npy");
+    folder.succeed("widerow run bf16.safetensors -o out.npy 2>/dev/full");
+    folder.succeed("widerow run bf16.safetensors -o heard.npy && cmp out.npy heard.npy");
 }
 
 #[test]

@@ -12,12 +12,11 @@ fn saved_values() -> Vec<f32> {
 #[test]
 fn every_way_of_saving_gives_the_same_file() {
     let folder = Folder::new();
-    assert_eq!(folder.load("plain.npy").to_vec(), saved_values());
+    assert_eq!(folder.values("plain.npy"), saved_values());
     assert_eq!(folder.succeed("widerow run plain.npy -o expected.npy").stderr, "");
     folder.write("misnamed.bin", &folder.read("bf16.safetensors"));
     for input in [
         "f16.npy",
-        "f64.npy",
         "big-endian.npy",
         "fortran.npy",
         "fortran-big-endian-f16.npy",
@@ -26,11 +25,10 @@ fn every_way_of_saving_gives_the_same_file() {
         "misnamed.bin",
         "several.safetensors --tensor f16",
         "several.safetensors --tensor f32",
-        "several.safetensors --tensor f64",
     ] {
         let notes = folder.succeed(&format!("widerow run {input} -o out.npy --dtype f32")).stderr;
         assert_eq!(folder.read("out.npy"), folder.read("expected.npy"), "{input}");
-        assert_eq!(notes.contains("converted to f32"), input.contains("f64"), "{input}");
+        assert_eq!(notes, "", "{input}");
     }
 }
 
@@ -58,7 +56,7 @@ fn each_operation_takes_its_options() {
     ] {
         let printed = folder.succeed(&format!("widerow run row.npy -o out.npy --check {options}"));
         assert!(printed.stdout.contains("against float64: absolute "), "{}", printed.stdout);
-        let found = folder.load("out.npy").to_vec();
+        let found = folder.values("out.npy");
         let close = |(y, exact): (&f32, f32)| (y - exact).abs() <= 1e-6 * exact.abs();
         assert!(found.iter().zip(expected).all(close), "{options}: {found:?}, not {expected:?}");
     }
@@ -89,7 +87,10 @@ fn any_rank_and_no_elements() {
         folder.save("x.npy", shape, &zeros);
         folder.succeed("widerow run x.npy -o out.safetensors --check");
         let found = folder.load("out.safetensors");
-        assert_eq!((found.shape(), found.to_vec()), (shape, vec![1.0 / cols as f32; zeros.len()]));
+        assert_eq!(
+            (found.shape(), found.to_vec().unwrap()),
+            (shape, vec![1.0 / cols as f32; zeros.len()])
+        );
     }
 }
 
@@ -107,7 +108,7 @@ fn fortran_order_over_several_batches() {
     let mut expected = vec![0.0f32; values.len()];
     let op = widerow::Op::Softmax { temperature: widerow::Temperature::All(1.0) };
     widerow::run(op, widerow::Layout::new(outer * inner, cols), &values, &mut expected).unwrap();
-    assert!(folder.load("out.npy").to_vec() == expected);
+    assert!(folder.values("out.npy") == expected);
 }
 
 #[test]
@@ -116,8 +117,10 @@ fn the_check_passes_masks_and_bad_rows_and_names_a_wrong_one() {
     folder.save("x.npy", &[3, 2], &[f32::NEG_INFINITY, 1.0, f32::NAN, 1.0, 1e30, -1e30]);
     let printed = folder.succeed("widerow run x.npy -o out.npy --op softmax --check").stdout;
     assert!(printed.contains("NaN in 1 of 3 rows"), "{printed}");
-    // Squares that overflow in f32 give a uniform row, which float64 does not.
-    folder.refuse("widerow run x.npy -o out.npy --check", "at row 2, column 0: got 5.0");
+    // These are 4e38 apart, which in f32 masks the second. In float64 it has 21% of the mass.
+    folder.save("x.npy", &[2, 2], &[0.0, 0.0, 2e38, -2e38]);
+    let line = "widerow run x.npy -o out.npy --op softmax --temperature 3e38 --check";
+    folder.refuse(line, "at row 1, column 0: got 1.0");
 }
 
 #[test]
@@ -131,7 +134,7 @@ fn a_file_larger_than_memory_streams_with_progress() {
     let line = "ulimit -d 100000; RUST_MIN_STACK=65536 widerow run x.npy -o out.npy --device cpu";
     let progress = folder.succeed(line).stderr;
     assert!(progress.contains("256 of 512 rows (50%)\n"), "{progress}");
-    let mut last = vec![0.0; 65536];
-    folder.load("out.npy").read_rows(511, &mut last);
+    let mut last = vec![0f32; 65536];
+    folder.load("out.npy").read_rows(511, &mut last).unwrap();
     assert!(last.iter().all(|&y| y == 1.0 / 65536.0));
 }

@@ -1,7 +1,7 @@
 //! `report`, `compare` and the refusals of `--frozen`, on made-up records.
 
 use crate::assert_mentions;
-use crate::command::{succeed, widerow};
+use crate::command::{SMALL, succeed, widerow};
 use crate::record::{create, forge, overwrite};
 use crate::timing::{primary, variant};
 use host::family::FAMILIES;
@@ -12,6 +12,7 @@ use host::record::{
 use host::sweep::pilot;
 use std::fs;
 use std::path::Path;
+use std::process::{Command, Output};
 use widerow::device::Ptx;
 
 fn card(name: &str) -> CardModel {
@@ -176,4 +177,49 @@ fn the_committed_study_verifies_and_opens_whole() {
     }
     let summary = fs::read_to_string(root.path().join("copy/summary.md")).unwrap();
     assert_mentions(&summary, &["Measurement 3, grant 2", "racecheck | passed", "Nothing failed"]);
+}
+
+#[test]
+fn a_closed_pipe_changes_neither_the_work_nor_the_status() {
+    let root = tempfile::tempdir().unwrap();
+    study(&root.path().join("a"), "one", &[8000, 8000]);
+    study(&root.path().join("b"), "one", &[9000, 9000]);
+    let sweep = format!("sweep {SMALL} --device cpu --family local1 --out run");
+    for (arguments, errors) in [
+        ("compare a b", &[][..]),
+        ("compare a b --fail-on-regression", &["error: a regression: 2 slower, 0 wrong"]),
+        ("info", &[]),
+        (&sweep, &[]),
+        ("evidence run --replays 1", &[]),
+        ("report run", &[]),
+        ("export run copy", &[]),
+        ("verify copy", &[]),
+        ("window --device cpu --size 2x2 --no-check --out window", &[]),
+        ("run window/arena.npy -o out.npy", &[]),
+    ] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = Command::new(env!("CARGO_BIN_EXE_widerow"));
+        let output = command.current_dir(&root).args(arguments.split(' ')).stdout(writer).output();
+        let Output { status, stderr, .. } = output.unwrap();
+        let stderr = String::from_utf8(stderr).unwrap();
+        let found: Vec<_> = stderr.lines().filter(|line| line.contains("error")).collect();
+        assert_eq!((status.code(), &found[..]), (Some(errors.len() as i32), errors), "{arguments}");
+    }
+    assert!(
+        root.path().join("copy/validation.json").exists() && root.path().join("out.npy").exists()
+    );
+}
+
+#[test]
+fn control_characters_in_a_record_are_spelt_out() {
+    let root = tempfile::tempdir().unwrap();
+    study(&root.path().join("a"), "one", &[8000, 8000]);
+    study(&root.path().join("b"), "two\x1b[2J\n", &[8000, 8000]);
+    succeed(root.path(), "report b");
+    let read = |name| fs::read_to_string(root.path().join(name)).unwrap();
+    assert_mentions(&succeed(root.path(), "compare a b"), &[r"two\u{1b}[2J\n ("]);
+    for text in [read("b/report.html"), read("b/summary.md")] {
+        assert!(text.contains(r"\u{1b}[2J") && !text.contains('\x1b'));
+    }
 }

@@ -4,7 +4,8 @@ use host::tensor::{Tensor, Writer};
 use oracle::window::{Block, Half, Image, Layout, Tables, Weights, channel_byte};
 use serde_json::{Value, json};
 use std::fs;
-use std::path::Path;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
 use widerow::DType;
@@ -103,7 +104,10 @@ fn files_in_every_form_give_the_oracles_outputs() {
         for (name, shape, values) in &outputs {
             let path = folder.path().join(out).join(name);
             let tensor = Tensor::open(&path.with_extension("npy"), None, "").unwrap();
-            assert!(tensor.shape() == shape && tensor.to_vec() == *values, "{out}/{name}");
+            assert!(
+                tensor.shape() == shape && tensor.to_vec::<f32>().unwrap() == *values,
+                "{out}/{name}"
+            );
 
             let file = std::io::Cursor::new(fs::read(path.with_extension("png")).unwrap());
             let mut reader = png::Decoder::new(file).read_info().unwrap();
@@ -132,6 +136,10 @@ fn bad_input_is_refused_with_its_cause() {
     }
     fs::write(folder.path().join("short.bin"), [0; 100]).unwrap();
     let mut weights = Weights::seeded(1);
+    weights.tensors.push(weights.tensors[1].clone());
+    weights.tensors[32].name = "mlp.1.down_bias\x1b".into();
+    save_tensors(&folder.path().join("extra.safetensors"), &weights);
+    weights.tensors.pop();
     weights.tensors[28].layout = Layout::Matrix(64, 128);
     save_tensors(&folder.path().join("turned.safetensors"), &weights);
     weights.tensors.remove(1);
@@ -149,7 +157,10 @@ fn bad_input_is_refused_with_its_cause() {
         ("--features f.npy --colour f.npy", "height × width × 3 or 4"),
         ("--features absent.npy --colour c.npy", "absent.npy"),
         ("--weights short.bin", "54560 bytes"),
-        ("--weights turned.safetensors", "merge.weight must have shape [128, 64]"),
+        ("--weights turned.safetensors", "merge.weight must have shape [128, 64], not [64, 128]"),
+        ("--weights turned.safetensors", "every matrix is inputs × outputs"),
+        ("--weights turned.safetensors", "and the 16 square ones"),
+        ("--weights extra.safetensors", r#"no use for "mlp.1.down_bias\u{1b}""#),
         ("--weights lacking.safetensors", "embed.0.bias"),
     ] {
         let message = window(&folder, &format!("{arguments} --out out")).unwrap_err();
@@ -157,4 +168,50 @@ fn bad_input_is_refused_with_its_cause() {
         assert!(!folder.path().join("out").exists());
     }
     assert!(window(&folder, "--out f.npy").unwrap_err().contains("as a folder"));
+}
+
+fn contents(folder: &TempDir) -> Vec<(PathBuf, Option<Vec<u8>>)> {
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter();
+    entries.map(|it| it.unwrap().into_path()).map(|it| (it.clone(), fs::read(it).ok())).collect()
+}
+
+#[test]
+fn no_output_takes_the_place_of_an_input_or_of_another_output() {
+    let folder = TempDir::new().unwrap();
+    let path = |name| folder.path().join(name);
+    window(&folder, "--size 4x2 --no-check --out first").unwrap();
+    fs::write(path("w.bin"), *Weights::seeded(1).pack()).unwrap();
+    fs::hard_link(path("w.bin"), path("hard.json")).unwrap();
+    fs::create_dir(path("second")).unwrap();
+    symlink("first/gated.npy", path("soft.json")).unwrap();
+    symlink("../w.bin", path("second/pooled.png")).unwrap();
+
+    let before = contents(&folder);
+    let inputs = "--features first/arena.npy --colour first/gated.npy --weights w.bin --no-check";
+    for (outputs, cause) in [
+        (
+            "--record first/arena.npy",
+            r#"--record would overwrite "first/arena.npy", a file of --features"#,
+        ),
+        ("--record soft.json", "a file of --colour"),
+        ("--record hard.json", "a file of --weights"),
+        ("--out second/../first", r#"--out would overwrite "first/arena.npy""#),
+        ("--out second --png", r#"--out would overwrite "w.bin""#),
+        ("--out second --record ./second/merged.npy", "a file of --out"),
+    ] {
+        let message = window(&folder, &format!("{inputs} {outputs}")).unwrap_err();
+        assert!(message.contains(cause) && contents(&folder) == before, "{outputs}: {message}");
+    }
+    window(&folder, &format!("{inputs} --out second --record second/record.json")).unwrap();
+}
+
+#[test]
+fn outputs_appear_together_or_not_at_all() {
+    let folder = TempDir::new().unwrap();
+    window(&folder, "--size 4x2 --no-check --out out --record record.json").unwrap();
+    fs::set_permissions(folder.path().join("out/pooled.npy"), PermissionsExt::from_mode(0o444))
+        .unwrap();
+    let before = contents(&folder);
+    let message = window(&folder, "--size 6x2 --no-check --out out --record record.json");
+    assert!(message.unwrap_err().contains("read-only") && contents(&folder) == before);
 }

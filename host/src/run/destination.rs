@@ -1,0 +1,65 @@
+//! What is at the output's path already, and how much of it the result may replace.
+
+use crate::output::require_apart;
+use crate::tensor::{Format, Mapping, Tensor, TensorFile};
+use anyhow::{Result, ensure};
+use std::path::Path;
+
+pub struct Destination<'a> {
+    path: &'a Path,
+    /// The file there, if it is the input or holds several tensors, and so is no earlier result.
+    /// Only the tensor with the result's name is replaced.
+    kept: Option<TensorFile>,
+}
+
+impl<'a> Destination<'a> {
+    pub fn survey(path: &'a Path, input: &Tensor, weight: Option<&Tensor>) -> Result<Self> {
+        let (format, in_place) = (Format::of(path)?, input.file().mapping().is_at(path));
+        // In the input's file the weight is kept, as any other tensor is.
+        if let Some(weight) = weight.filter(|_| !in_place) {
+            require_apart(&[("--weight", weight.file().mapping().path())], &[("-o", path)])?;
+        }
+        let tensors = |file: &TensorFile| file.catalogue().map_or(1, |it| it.entries().len());
+        let kept = if in_place {
+            Some(input.file().clone())
+        } else if path.is_file() {
+            TensorFile::parse(Mapping::open(path)?)?.ok().filter(|file| tensors(file) > 1)
+        } else {
+            None
+        };
+        let has_notes = |file: &TensorFile| file.catalogue().and_then(|it| it.notes()).is_some();
+        let has_more = kept.as_ref().is_some_and(|file| tensors(file) > 1 || has_notes(file));
+        ensure!(
+            format == Format::Safetensors || !has_more,
+            "{path:?} holds other tensors or metadata, which .npy cannot keep; give -o another name"
+        );
+        Ok(Self { path, kept })
+    }
+
+    pub fn kept(&self) -> Option<&TensorFile> {
+        self.kept.as_ref()
+    }
+
+    /// A line for the report, if the result called `name` has neighbours.
+    pub fn describe(&self, name: &str) -> Option<String> {
+        let entries = self.kept()?.catalogue()?.entries();
+        let others = entries.iter().filter(|(other, _)| other != name).count();
+        (others > 0).then(|| format!("the result is {name:?}; other tensors kept: {others}"))
+    }
+
+    /// Fails if another program has changed the input, or the kept file, since they were read.
+    pub fn confirm_unchanged(&self, input: &Tensor) -> Result<()> {
+        let (path, input) = (self.path, input.file().mapping());
+        input.confirm_unchanged()?;
+        if let Some(kept) = self.kept.as_ref().map(TensorFile::mapping) {
+            if !std::ptr::eq(kept, input) {
+                kept.confirm_unchanged()?;
+            }
+            ensure!(
+                kept.is_at(path),
+                "{path:?} was replaced during the run, so nothing was written"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! The header of a `.safetensors` file, which lists its tensors.
+
+use super::Stored;
+use super::header::{Header, count_bytes, not_floats};
+use anyhow::{Context, Result, anyhow, bail};
+use itertools::Itertools;
+use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use std::collections::HashMap;
+use std::ops::Range;
+
+const MAX_NAMES_LISTED: usize = 100;
+
+pub struct Catalogue {
+    header_bytes: usize,
+    tensors: Metadata,
+}
+
+impl Catalogue {
+    pub fn parse(file: &[u8]) -> Result<Self> {
+        use SafeTensorError::{InvalidHeaderLength, MetadataIncompleteBuffer};
+        let (text_bytes, tensors) =
+            SafeTensors::read_metadata(file).map_err(|error| match error {
+                InvalidHeaderLength | MetadataIncompleteBuffer => {
+                    anyhow!(
+                        "it is truncated, or its header is wrong: they disagree about its length"
+                    )
+                }
+                other => anyhow!("its header is damaged: {}", other.to_string().escape_debug()),
+            })?;
+        Ok(Self { header_bytes: size_of::<u64>() + text_bytes, tensors })
+    }
+
+    pub fn header_bytes(&self) -> usize {
+        self.header_bytes
+    }
+
+    /// Every tensor, by name.
+    pub fn entries(&self) -> Vec<(String, &TensorInfo)> {
+        self.tensors.tensors().into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).collect()
+    }
+
+    /// The free text under `__metadata__`.
+    pub fn notes(&self) -> Option<&HashMap<String, String>> {
+        self.tensors.metadata().as_ref()
+    }
+
+    /// Where in the file a tensor's elements lie.
+    pub fn place(&self, info: &TensorInfo) -> Range<usize> {
+        self.header_bytes + info.data_offsets.0..self.header_bytes + info.data_offsets.1
+    }
+
+    /// The tensor of that name, or the only one. The error for several points to `option`.
+    pub fn choose(&self, name: Option<&str>, option: &str) -> Result<Header> {
+        let names = self.tensors.offset_keys();
+        let list = || {
+            let listed = names.iter().sorted().take(MAX_NAMES_LISTED).map(|it| format!("{it:?}"));
+            listed.chain((names.len() > MAX_NAMES_LISTED).then(|| "...".into())).join(", ")
+        };
+        let name = match (name, &names[..]) {
+            (_, []) => bail!("it holds no tensors"),
+            (Some(name), _) => name,
+            (None, [only]) => only,
+            (None, _) => {
+                bail!("it holds {} tensors; choose with {option}: {}", names.len(), list())
+            }
+        };
+        let info = self.tensors.info(name);
+        let info = info.with_context(|| format!("it has no {name:?}, only {}", list()))?;
+        let stored = match info.dtype {
+            Dtype::F8_E4M3 => Stored::E4m3,
+            Dtype::F16 => Stored::F16,
+            Dtype::BF16 => Stored::Bf16,
+            Dtype::F32 => Stored::F32,
+            Dtype::F64 => Stored::F64,
+            other => return Err(not_floats(&format!("elements of type {other} in {name:?}"))),
+        };
+        count_bytes(&info.shape, stored.bytes())?;
+        Ok(Header {
+            name: Some(name.into()),
+            shape: info.shape.clone(),
+            stored,
+            big_endian: false,
+            fortran_order: false,
+            data: self.place(info),
+        })
+    }
+}
