@@ -19,7 +19,7 @@ def forget_compiled_code():
 
 def every_form(x, weight, temperatures, out):
     normal = widerow.rms_norm(x, weight, eps=1e-3)
-    widerow.log_softmax(normal, 2, out=normal)
+    widerow.log_softmax(normal, temperature=2, out=normal)
     widerow.softmax(x, 0.7, out=out[:, 1:])
     return (
         normal,
@@ -43,7 +43,7 @@ def test_compiled_calls_give_the_eager_bits(backend, dynamic, device):
 @pytest.mark.parametrize("unit", [0.1, 1])
 def test_a_changing_temperature_does_not_compile_again_and_again(unit, device):
     def sample(x, temperature):
-        return widerow.softmax(x, temperature)
+        return widerow.softmax(x, temperature=temperature)
 
     compiled, x = torch.compile(sample, fullgraph=True), logits((2, 100), device)
     # More than PyTorch's limit on recompilations, which `fullgraph` makes an error.
@@ -80,6 +80,10 @@ class Sample(torch.nn.Module):
 TRACERS = {
     "jit": torch.jit.trace,
     "fx": lambda module, x: make_fx(module)(x),
+    "pre-dispatch": lambda module, x: make_fx(module, pre_dispatch=True)(x),
+    "fake pre-dispatch": lambda module, x: make_fx(module, tracing_mode="fake", pre_dispatch=True)(
+        x
+    ),
     "export": lambda module, x: torch.export.export(module, (x,)).module(),
     "decomposed": lambda module, x: torch.export.export(module, (x,)).run_decompositions().module(),
 }
@@ -104,7 +108,7 @@ def test_an_exported_temperature_may_follow_a_dynamic_shape():
     shapes = [{0: torch.export.Dim.AUTO}]
     exported = torch.export.export(Scaled(), (logits((4, 100), "cpu"),), dynamic_shapes=shapes)
     x = logits((9, 100), "cpu")
-    assert_same(exported.module()(x), widerow.softmax(x, 3))
+    assert_same(exported.module()(x), widerow.softmax(x, 3.0))
 
 
 @pytest.mark.parametrize("name", ["rows", "rows_uncaptured"])

@@ -23,7 +23,7 @@ REFUSALS = [
     (lambda x: widerow.softmax(jagged(x)), TypeError, "or nested"),
     (lambda x: widerow.rms_norm(x, eps=x[0, 0].abs().requires_grad_()), RuntimeError, "gradients"),
     (lambda x: widerow.softmax(x[0, 0]), ValueError, "at least one axis"),
-    (lambda x: widerow.softmax(x, -1), ValueError, "temperature must be finite and not negative"),
+    (lambda x: widerow.softmax(x, -1.0), ValueError, "temperature must be finite and not negative"),
     (lambda x: widerow.softmax(x, nan), ValueError, "temperature must be finite"),
     (lambda x: widerow.log_softmax(x, inf), ValueError, "temperature must be finite"),
     (lambda x: widerow.softmax(x, "hot"), TypeError, "a number or an array"),

@@ -129,7 +129,8 @@ def test_temperature_zero_picks_the_first_maximum(op, dtype, cols, zero, device)
     expected = torch.zeros_like(x)
     expected[0, cols // 3] = expected[1, -1] = expected[2, 0] = 1
     expected[3:] = nan
-    y = getattr(widerow, op)(x, torch.zeros(6, device=device) if zero == "per row" else zero)
+    temperature = torch.zeros(6, device=device) if zero == "per row" else zero
+    y = getattr(widerow, op)(x, temperature=temperature)
     assert_same(y, expected if op == "softmax" else expected.log())
 
 

@@ -8,6 +8,9 @@ the current stream of the array's device. All take these keywords:
 - `out_dtype`: the input's type (the default, unless there is an `out`) or float32.
 - `batch_invariant`: make a row's bits independent of the batch that it came in.
 - `programmatic`: let the kernel start while the one before it ends. Results are the same.
+
+A `temperature`, or the `eps` of `rms_softmax`, may also be the second positional argument, unless it
+is an integer: that would be an axis elsewhere, and is refused.
 """
 
 import importlib
@@ -17,6 +20,8 @@ from typing import Any, TypeVar
 from widerow import _native, window
 from widerow._native import TimedOutError, __version__
 from widerow._native import copy as _copy  # noqa: F401 (the benchmark's floor)
+from widerow._positional import Default, second_argument
+from widerow._recording import is_recording
 
 __all__ = [
     "TimedOutError",
@@ -31,12 +36,14 @@ __all__ = [
 ]
 
 _Array = TypeVar("_Array")
+_EPS: Any = Default(1e-5)
+_TEMPERATURE: Any = Default(1.0)
 
 
 def rms_softmax(
     x: _Array,
-    eps: float = 1e-5,
-    *,
+    *positional: float,
+    eps: float = _EPS,
     out: _Array | None = None,
     out_dtype: object = None,
     batch_invariant: bool = False,
@@ -46,13 +53,14 @@ def rms_softmax(
 
     A NaN or an infinity gives a row of NaN, and squares that overflow give a uniform row.
     """
+    eps = second_argument("rms_softmax", "eps", positional, eps)
     return _route(x)("rms_softmax", x, eps, None, out, out_dtype, batch_invariant, programmatic)
 
 
 def softmax(
     x: _Array,
-    temperature: float | _Array = 1.0,
-    *,
+    *positional: float | _Array,
+    temperature: float | _Array = _TEMPERATURE,
     out: _Array | None = None,
     out_dtype: object = None,
     batch_invariant: bool = False,
@@ -63,19 +71,21 @@ def softmax(
     The temperature is a number, or an array with one for each row. Zero puts all mass on the first
     maximum. A negative, infinite or NaN number is refused; in an array it makes its row NaN.
     """
+    temperature = second_argument("softmax", "temperature", positional, temperature)
     return _route(x)("softmax", x, temperature, None, out, out_dtype, batch_invariant, programmatic)
 
 
 def log_softmax(
     x: _Array,
-    temperature: float | _Array = 1.0,
-    *,
+    *positional: float | _Array,
+    temperature: float | _Array = _TEMPERATURE,
     out: _Array | None = None,
     out_dtype: object = None,
     batch_invariant: bool = False,
     programmatic: bool = True,
 ) -> _Array:
     """The logarithm of `softmax`, under the same rules."""
+    temperature = second_argument("log_softmax", "temperature", positional, temperature)
     run = _route(x)
     return run("log_softmax", x, temperature, None, out, out_dtype, batch_invariant, programmatic)
 
@@ -91,6 +101,11 @@ def rms_norm(
     programmatic: bool = True,
 ) -> _Array:
     """`x / sqrt(mean(x**2) + eps) * weight`, with one weight for each column."""
+    if isinstance(weight, (int, tuple, list)):
+        raise TypeError(
+            "weight must be a PyTorch, CuPy or NumPy array: rms_norm() always works over the last "
+            "axis, and takes no normalized_shape or axis"
+        )
     return _route(x)("rms_norm", x, eps, weight, out, out_dtype, batch_invariant, programmatic)
 
 
@@ -107,21 +122,13 @@ def reset(device: int = 0) -> None:
     _native.reset(device)
 
 
-def _is_recording(torch: Any) -> bool:
-    """Whether a compiler, a tracer or a dispatch mode has to see the call as an operator."""
-    return bool(
-        torch.compiler.is_compiling()
-        or torch._C._is_tracing()
-        or torch._C._len_torch_dispatch_stack()
-    )
-
-
 def _route(x: object) -> Any:
     torch = sys.modules.get("torch")
-    if torch is None or not _is_recording(torch):
+    if torch is None or not is_recording(torch):
         return _native.apply
     if not isinstance(x, torch.Tensor):
-        return torch.compiler.disable(_native.apply)
+        is_compiling = torch.compiler.is_compiling()
+        return torch.compiler.disable(_native.apply) if is_compiling else _native.apply
     # The tracer really runs an import, so this registers the operator without a graph break.
     from widerow._traced import apply
 
