@@ -3,7 +3,9 @@
 use crate::ndarray::Ndarrays;
 use crate::torch::Torch;
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyFloat;
 use smallvec::SmallVec;
 use widerow::DType;
@@ -18,7 +20,7 @@ pub trait Library {
 
     /// A new, dense array beside `like`, of float32 or else of its type.
     fn empty<'py>(
-        &self,
+        &'static self,
         like: &Array<'py>,
         shape: &[usize],
         as_f32: bool,
@@ -26,6 +28,9 @@ pub trait Library {
 
     /// Copies, converting and broadcasting.
     fn assign(&self, target: &Object, source: &Object) -> PyResult<()>;
+
+    /// The array's strides, and the length of an element in their unit.
+    fn strides<'py>(&self, array: &Object<'py>) -> PyResult<(Object<'py>, usize)>;
 
     /// Reports a write that the library did not see.
     fn note_written(&self, _array: &Object) -> PyResult<()> {
@@ -52,19 +57,19 @@ pub struct Array<'py> {
 
 impl<'py> Array<'py> {
     /// None if the object is not an array.
-    pub fn read(object: &Object<'py>) -> PyResult<Option<Self>> {
+    pub fn read(name: &str, object: &Object<'py>) -> PyResult<Option<Self>> {
         // The usual temperature or `eps`, which is spared a call into Python.
         if object.is_instance_of::<PyFloat>() {
             return Ok(None);
         }
         match Torch::owner_of(object)? {
-            Some(torch) => torch.read(object).map(Some),
-            None => Ndarrays::get(object.py())?.read(object),
+            Some(torch) => torch.read(name, object).map(Some),
+            None => Ndarrays::get(object.py())?.read(name, object),
         }
     }
 
     pub fn argument(name: &str, object: &Object<'py>) -> PyResult<Self> {
-        Self::read(object)?.ok_or_else(|| {
+        Self::read(name, object)?.ok_or_else(|| {
             let found = object.get_type();
             PyTypeError::new_err(format!(
                 "{name} must be a PyTorch, CuPy or NumPy array, not {found}"
@@ -122,6 +127,23 @@ impl<'py> Array<'py> {
             array.address + (array.span() * array.dtype.map_or(0, DType::bytes)) as u64
         };
         self.address < end(other) && other.address < end(self)
+    }
+
+    /// Refuses an output of which two elements share a byte.
+    pub fn require_distinct_elements(&self) -> PyResult<()> {
+        static OVERLAP: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+        if self.row_stride.is_some() {
+            return Ok(());
+        }
+        let py = self.object.py();
+        let import = || py.import("widerow._overlap").map(Bound::unbind);
+        let overlap = OVERLAP.get_or_try_init(py, import)?.bind(py);
+        let (strides, width) = self.library.strides(&self.object)?;
+        let layout = (self.shape.as_slice(), strides, width);
+        if overlap.call_method1(intern!(py, "overlaps_itself"), layout)?.is_truthy()? {
+            return Err(PyValueError::new_err(overlap.getattr("OUT_OVERLAPS")?.unbind()));
+        }
+        Ok(())
     }
 
     /// Whether two arrays of one shape are the same elements.

@@ -32,7 +32,8 @@ pub fn apply<'py>(
     if x.shape.is_empty() {
         return Err(PyValueError::new_err("x must have at least one axis"));
     }
-    let out = out.map(|out| read_out(out, &x)).transpose()?;
+    let given = out;
+    let out = given.map(|out| read_out(out, &x)).transpose()?;
     let output = output_type(&x, input, out.as_ref(), out_dtype)?;
     let (scalar, side) = match kind {
         Kind::Softmax | Kind::LogSoftmax => read_temperature(parameter, &x)?,
@@ -47,20 +48,21 @@ pub fn apply<'py>(
 
     let options = Options { batch_invariant, programmatic };
     let call = Call { kind, scalar, x: &x, side: side.as_ref(), options };
-    match out {
-        Some(out) if call.can_write(&out) => {
-            call.write(&out)?;
-            out.library.note_written(&out.object)?;
-            Ok(out.object)
-        }
-        out => {
-            let y = x.empty(&x.shape, output)?;
-            call.write(&y)?;
-            let Some(out) = out else { return Ok(y.object) };
-            out.library.assign(&out.object, &y.object)?;
-            Ok(out.object)
-        }
+    let Some((out, given)) = out.zip(given) else {
+        let y = x.empty(&x.shape, output)?;
+        call.write(&y)?;
+        return Ok(y.object);
+    };
+    // `given` may be a wrapper around `out.object`, and is the one that autograd knows.
+    if call.can_write(&out) {
+        call.write(&out)?;
+        out.library.note_written(given)?;
+    } else {
+        let y = x.empty(&x.shape, output)?;
+        call.write(&y)?;
+        out.library.assign(given, &y.object)?;
     }
+    Ok(given.clone())
 }
 
 fn read_out<'py>(out: &Object<'py>, x: &Array<'py>) -> PyResult<Array<'py>> {
@@ -71,6 +73,7 @@ fn read_out<'py>(out: &Object<'py>, x: &Array<'py>) -> PyResult<Array<'py>> {
     if !out.writable {
         return Err(PyValueError::new_err("out is read-only"));
     }
+    out.require_distinct_elements()?;
     Ok(out)
 }
 
@@ -102,7 +105,7 @@ fn read_temperature<'py>(
     temperature: &Object<'py>,
     x: &Array<'py>,
 ) -> PyResult<(f32, Option<Array<'py>>)> {
-    let Some(array) = Array::read(temperature)? else {
+    let Some(array) = Array::read("temperature", temperature)? else {
         return Ok((read_number("temperature must be a number or an array", temperature)?, None));
     };
     let array = array.beside("temperature", x)?;
@@ -121,8 +124,8 @@ fn read_temperature<'py>(
 }
 
 fn read_eps(eps: &Object) -> PyResult<f32> {
-    // A tensor of one element passes for a number, but not if it needs gradients.
-    Array::read(eps)?;
+    // A tensor of one element passes for a number, but not if it needs gradients or has no memory.
+    Array::read("eps", eps)?;
     read_number("eps must be a number", eps)
 }
 

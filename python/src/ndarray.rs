@@ -17,9 +17,13 @@ impl Ndarrays {
     }
 
     /// None if the object is an array of neither library.
-    pub fn read<'py>(&'static self, object: &Object<'py>) -> PyResult<Option<Array<'py>>> {
+    pub fn read<'py>(
+        &'static self,
+        name: &str,
+        object: &Object<'py>,
+    ) -> PyResult<Option<Array<'py>>> {
         let py = object.py();
-        let description = self.0.bind(py).call_method1(intern!(py, "describe"), (object,))?;
+        let description = self.0.bind(py).call_method1(intern!(py, "describe"), (name, object))?;
         let description: Option<Description> = description.extract()?;
         Ok(description.map(|(address, shape, strides, dtype, card, native, writable)| {
             let dtype = named(&dtype);
@@ -54,7 +58,7 @@ impl Library for Ndarrays {
     }
 
     fn empty<'py>(
-        &self,
+        &'static self,
         like: &Array<'py>,
         shape: &[usize],
         as_f32: bool,
@@ -66,6 +70,11 @@ impl Library for Ndarrays {
     fn assign(&self, target: &Object, source: &Object) -> PyResult<()> {
         let py = target.py();
         self.0.call_method1(py, intern!(py, "assign"), (target, source)).map(drop)
+    }
+
+    fn strides<'py>(&self, array: &Object<'py>) -> PyResult<(Object<'py>, usize)> {
+        let get = |name| array.getattr(name);
+        Ok((get("strides")?, get("itemsize")?.extract()?))
     }
 
     fn stream(&self, py: Python, card: u32) -> PyResult<usize> {

@@ -1,7 +1,7 @@
 //! PyTorch, through its Python interface alone, so that one wheel serves its many versions.
 
 use crate::array::{Array, Library, Object, Shape, row_stride};
-use pyo3::exceptions::{PyRuntimeError, PyTypeError};
+use pyo3::exceptions::{PyException, PyRuntimeError, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -19,7 +19,11 @@ pub struct Torch {
     dtypes: [(Py<PyAny>, DType); 3],
     empty_like: Py<PyAny>,
     increment_version: Py<PyAny>,
-    unpack_dual: Py<PyAny>,
+    forward_mode: Py<PyModule>,
+    /// The `__torch_dispatch__` of a class that does not define one.
+    no_dispatch: Py<PyAny>,
+    /// `widerow._tensors.in_memory`
+    in_memory: Py<PyAny>,
     /// `{"dtype": torch.float32}`
     as_f32: Py<PyDict>,
     /// Looked up on first use, since builds without CUDA lack it.
@@ -59,73 +63,130 @@ impl Torch {
             ],
             empty_like: get("empty_like")?,
             increment_version: graph.getattr("increment_version")?.unbind(),
-            unpack_dual: forward_mode.getattr("unpack_dual")?.unbind(),
+            forward_mode: forward_mode.unbind(),
+            no_dispatch: module.getattr("Tensor")?.getattr("__torch_dispatch__")?.unbind(),
+            in_memory: module.py().import("widerow._tensors")?.getattr("in_memory")?.unbind(),
             as_f32: as_f32.unbind(),
             current_stream: PyOnceLock::new(),
             module: module.unbind(),
         })
     }
 
-    pub fn read<'py>(&'static self, tensor: &Object<'py>) -> PyResult<Array<'py>> {
-        // The layout is looked at only after a failure, which saves other calls the time.
-        self.read_dense(tensor).or_else(|error| {
-            let strided = self.module.getattr(tensor.py(), "strided")?;
-            if tensor.getattr("layout")?.is(strided) && !tensor.getattr("is_nested")?.is_truthy()? {
-                return Err(error);
+    /// An array's address is always that of memory which holds all of its elements.
+    pub fn read<'py>(&'static self, name: &str, tensor: &Object<'py>) -> PyResult<Array<'py>> {
+        let py = tensor.py();
+        self.refuse_gradients(tensor)?;
+        if !self.may_be_wrapper(tensor)? {
+            match self.read_dense(tensor) {
+                Ok(Some(array)) => return Ok(array),
+                Err(error) if !error.is_instance_of::<PyException>(py) => return Err(error),
+                // The cause is looked for only after a failure, which saves other calls the time.
+                _ => {}
             }
-            Err(PyTypeError::new_err("widerow takes dense tensors, not sparse or nested ones"))
-        })
+        }
+        let plain = self.in_memory.bind(py).call1((name, tensor))?;
+        self.read_dense(&plain)?.ok_or_else(|| no_memory(name, tensor))
     }
 
-    fn read_dense<'py>(&'static self, tensor: &Object<'py>) -> PyResult<Array<'py>> {
+    fn refuse_gradients(&self, tensor: &Object) -> PyResult<()> {
         let py = tensor.py();
-        let flag = |name| tensor.getattr(name)?.is_truthy();
-        if flag(intern!(py, "requires_grad"))?
+        if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
             && self.module.call_method0(py, intern!(py, "is_grad_enabled"))?.is_truthy(py)?
         {
             return Err(PyRuntimeError::new_err(NO_GRADIENTS));
         }
-        if !self.unpack_dual.bind(py).call1((tensor,))?.get_item(1)?.is_none() {
+        // `unpack_dual` starts with the same test of the level, but is slow even then.
+        let forward_mode = self.forward_mode.bind(py);
+        if forward_mode.getattr(intern!(py, "_current_level"))?.extract::<i64>()? >= 0
+            && !forward_mode.call_method1("unpack_dual", (tensor,))?.get_item(1)?.is_none()
+        {
             return Err(PyRuntimeError::new_err(NO_TANGENTS));
         }
+        Ok(())
+    }
+
+    fn may_be_wrapper(&self, tensor: &Object) -> PyResult<bool> {
+        let class = tensor.get_type();
+        Ok(!class.is(&self.tensor)
+            && !class.getattr(intern!(tensor.py(), "__torch_dispatch__"))?.is(&self.no_dispatch))
+    }
+
+    /// None if the tensor is on another kind of device, or its storage does not cover it.
+    fn read_dense<'py>(&'static self, tensor: &Object<'py>) -> PyResult<Option<Array<'py>>> {
+        let py = tensor.py();
+        let flag = |name| tensor.getattr(name)?.is_truthy();
         let card = if flag(intern!(py, "is_cuda"))? {
             Some(tensor.call_method0(intern!(py, "get_device"))?.extract()?)
         } else if flag(intern!(py, "is_cpu"))? {
             None
         } else {
-            let device = tensor.getattr("device")?;
-            return Err(PyTypeError::new_err(format!(
-                "widerow runs on cuda and cpu, not {device}"
-            )));
+            return Ok(None);
         };
         let sizes = tensor.getattr(intern!(py, "shape"))?.cast_into::<PyTuple>()?;
         let shape =
             sizes.iter_borrowed().map(|size| size.extract()).collect::<PyResult<Shape>>()?;
-        let address = address(tensor, &shape)?;
         let dtype = self.dtype(&tensor.getattr(intern!(py, "dtype"))?)?;
-        // A lazily negated view's memory has the other sign, so it too must be copied.
-        let row_stride = if dtype.is_none_or(|it| !address.is_multiple_of(it.bytes() as u64))
-            || tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?
-        {
-            None
-        } else if tensor.call_method0(intern!(py, "is_contiguous"))?.is_truthy()? {
-            Some(shape.last().copied().unwrap_or(1))
-        } else {
-            let strides: Vec<isize> = tensor.call_method0(intern!(py, "stride"))?.extract()?;
-            row_stride(&shape, &strides, 1)
+        let element_bytes = match dtype {
+            Some(dtype) => dtype.bytes(),
+            None => tensor.call_method0(intern!(py, "element_size"))?.extract()?,
         };
-        let object = tensor.clone();
-        Ok(Array { object, library: self, card, address, shape, dtype, row_stride, writable: true })
+        let (elements, row_stride) =
+            if tensor.call_method0(intern!(py, "is_contiguous"))?.is_truthy()? {
+                (shape.iter().product(), Some(shape.last().copied().unwrap_or(1)))
+            } else {
+                let strides: Vec<isize> = tensor.call_method0(intern!(py, "stride"))?.extract()?;
+                (reach(&shape, &strides), row_stride(&shape, &strides, 1))
+            };
+        let address = address(tensor)?;
+        if !storage_covers(tensor, address, elements.saturating_mul(element_bytes))? {
+            return Ok(None);
+        }
+        // A lazily negated view's memory has the other sign, so it too must be copied.
+        let addressable = dtype.is_some()
+            && address.is_multiple_of(element_bytes as u64)
+            && !tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?;
+        Ok(Some(Array {
+            object: tensor.clone(),
+            library: self,
+            card,
+            address,
+            shape,
+            dtype,
+            row_stride: row_stride.filter(|_| addressable),
+            writable: true,
+        }))
     }
 }
 
-fn address(tensor: &Object, shape: &[usize]) -> PyResult<u64> {
-    let address = tensor.call_method0(intern!(tensor.py(), "data_ptr"))?.extract()?;
-    if address == 0 && !shape.contains(&0) {
-        let found = tensor.get_type();
-        return Err(PyTypeError::new_err(format!("this {found} has no memory of its own")));
+fn address(tensor_or_storage: &Object) -> PyResult<u64> {
+    tensor_or_storage.call_method0(intern!(tensor_or_storage.py(), "data_ptr"))?.extract()
+}
+
+/// Elements from the first to just past the last. PyTorch has no negative strides.
+fn reach(shape: &[usize], strides: &[isize]) -> usize {
+    if shape.contains(&0) {
+        return 0;
     }
-    Ok(address)
+    let axes = shape.iter().zip(strides);
+    axes.map(|(size, &stride)| (size - 1).saturating_mul(stride as usize))
+        .fold(1, usize::saturating_add)
+}
+
+/// A view's address is its storage's plus an offset, even if the storage has none or has shrunk.
+fn storage_covers(tensor: &Object, first: u64, bytes: usize) -> PyResult<bool> {
+    if bytes == 0 {
+        return Ok(true);
+    }
+    let py = tensor.py();
+    let storage = tensor.call_method0(intern!(py, "untyped_storage"))?;
+    let start = address(&storage)?;
+    let length: u64 = storage.call_method0(intern!(py, "nbytes"))?.extract()?;
+    Ok(start != 0 && first >= start && (first - start).saturating_add(bytes as u64) <= length)
+}
+
+fn no_memory(name: &str, tensor: &Object) -> PyErr {
+    let found = tensor.get_type();
+    PyTypeError::new_err(format!("{name} is a {found} whose storage does not hold its elements"))
 }
 
 impl Library for Torch {
@@ -134,7 +195,7 @@ impl Library for Torch {
     }
 
     fn empty<'py>(
-        &self,
+        &'static self,
         like: &Array<'py>,
         shape: &[usize],
         as_f32: bool,
@@ -147,7 +208,21 @@ impl Library for Torch {
         } else {
             like.object.call_method(intern!(py, "new_empty"), (shape,), keywords)?
         };
-        let address = address(&tensor, shape)?;
+        // A new tensor has no offset, so a null address shows that a transform has wrapped it. A
+        // subclass decides for itself what it returns.
+        let address = match address(&tensor) {
+            Ok(address @ 1..) if tensor.get_type().is(&self.tensor) => address,
+            _ => {
+                let result = self.read("the result", &tensor)?;
+                let dtype = if as_f32 { Some(DType::F32) } else { like.dtype };
+                let alike =
+                    (&*result.shape, result.dtype, result.card) == (shape, dtype, like.card);
+                if !(alike && result.is_dense()) {
+                    return Err(no_memory("the result", &tensor));
+                }
+                result.address
+            }
+        };
         Ok((tensor, address))
     }
 
@@ -157,6 +232,10 @@ impl Library for Torch {
             return Err(PyTypeError::new_err("widerow takes real tensors, not complex ones"));
         }
         target.call_method1(intern!(target.py(), "copy_"), (source,)).map(drop)
+    }
+
+    fn strides<'py>(&self, tensor: &Object<'py>) -> PyResult<(Object<'py>, usize)> {
+        Ok((tensor.call_method0(intern!(tensor.py(), "stride"))?, 1))
     }
 
     /// Lets autograd notice if the tensor was saved for another operation's gradient.

@@ -14,7 +14,43 @@ def _is_array_of(library: str, value: object) -> bool:
     return module is not None and isinstance(value, module.ndarray)
 
 
-def describe(array: Any) -> Description | None:
+def _require_within(name: str, array: Any, address: int, start: int, length: int) -> None:
+    """`as_strided` checks no bounds."""
+    low, high = address, address + array.itemsize
+    for size, stride in zip(array.shape, array.strides):
+        if stride < 0:
+            low += (size - 1) * stride
+        else:
+            high += (size - 1) * stride
+    if array.size > 0 and (low < start or high > start + length):
+        raise ValueError(
+            f"{name} reaches from byte {low - start} to {high - start} of an allocation of "
+            f"{length} bytes; check its shape and strides"
+        )
+
+
+def _owner_behind_stride_tricks(array: Any) -> Any:
+    """The NumPy array that allocated the memory, if an object that is no array stands between.
+
+    `as_strided` puts one there. NumPy keeps all other views within bounds by itself.
+    """
+    ndarray, is_unchecked = sys.modules["numpy"].ndarray, False
+    while (base := getattr(array, "base", None)) is not None:
+        array, is_unchecked = base, is_unchecked or not isinstance(base, ndarray)
+    return array if is_unchecked and isinstance(array, ndarray) and array.flags.owndata else None
+
+
+def require_allocated(name: str, array: Any) -> None:
+    """Refuses a view that leaves its allocation. The size of borrowed memory is not known."""
+    if _is_array_of("cupy", array):
+        memory = array.data.mem
+        if isinstance(memory, sys.modules["cupy"].cuda.memory.PooledMemory):
+            _require_within(name, array, array.data.ptr, memory.ptr, memory.size)
+    elif array.base is not None and (owner := _owner_behind_stride_tricks(array)) is not None:
+        _require_within(name, array, array.ctypes.data, owner.ctypes.data, owner.nbytes)
+
+
+def describe(name: str, array: Any) -> Description | None:
     if _is_array_of("cupy", array):
         address, card, writable = array.data.ptr, array.device.id, True
     elif _is_array_of("numpy", array):
@@ -24,6 +60,7 @@ def describe(array: Any) -> Description | None:
         address, card, writable = array.ctypes.data, None, array.flags.writeable
     else:
         return None
+    require_allocated(name, array)
     dtype = array.dtype
     native = dtype.isnative and address % dtype.alignment == 0
     return address, array.shape, array.strides, dtype.type.__name__, card, native, writable
