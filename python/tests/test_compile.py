@@ -7,6 +7,7 @@ import numpy
 import pytest
 import torch
 from formulas import assert_same, logits
+from test_window import inputs
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import widerow
@@ -100,6 +101,69 @@ def test_a_traced_call_is_run_again_but_not_backwards(trace, device):
         (x + y).sum().backward()
 
 
+class Encode(torch.nn.Module):
+    def __init__(self, features, weights):
+        super().__init__()
+        self.features, self.weights = features, weights
+
+    def forward(self, colour):
+        return tuple(widerow.window.encode(self.features, colour, self.weights, (2, 4)))
+
+
+WINDOW_TRACERS = {name: trace for name, trace in TRACERS.items() if "fake" not in name}
+WINDOW_TRACERS["compiled"] = lambda module, _: torch.compile(module, fullgraph=True)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("trace", WINDOW_TRACERS.values(), ids=WINDOW_TRACERS)
+def test_a_traced_window_block_is_run_again(trace, device):
+    features, colour, weights = inputs(device)
+    block = Encode(features, weights)
+    assert_same(trace(block, colour)(1 - colour), block(1 - colour))
+
+
+class Recorder(torch.overrides.TorchFunctionMode):
+    def __init__(self):
+        self.calls = []
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        self.calls.append((function, args))
+        return function(*args, **(kwargs or {}))
+
+
+def test_a_function_mode_can_replay_the_call(device):
+    x = logits((2, 100), device)
+    with torch.device(device), Recorder() as recorder:
+        y = widerow.softmax(x, 0.7)
+    operator, arguments = recorder.calls[-1]
+    x.neg_()
+    operator(*arguments)
+    assert_same(y, widerow.softmax(x, 0.7))
+
+
+def test_a_default_device_costs_no_dispatch():
+    script = """
+import sys, torch, widerow
+torch.set_default_device("cpu")
+assert widerow.softmax(torch.zeros(2)).tolist() == [0.5, 0.5]
+assert "widerow._operators" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_pre_dispatch_tracing_sees_a_call_from_within_an_override():
+    class Override:
+        """Function modes are switched off while this runs."""
+
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            return widerow.softmax(args[0])
+
+    traced = make_fx(lambda x: torch.add(x, Override()), pre_dispatch=True)(torch.zeros(2, 100))
+    x = logits((2, 100), "cpu")
+    assert_same(traced(x), widerow.softmax(x))
+
+
 def test_an_exported_temperature_may_follow_a_dynamic_shape():
     class Scaled(torch.nn.Module):
         def forward(self, x):
@@ -117,6 +181,14 @@ def test_the_arguments_that_saved_graphs_name(name):
     assert str(getattr(torch.ops.widerow, name).default._schema) == (
         f"widerow::{name}(str name, Tensor x, float scalar, Tensor? temperatures, Tensor? weight, "
         "Tensor(a5!) out, bool batch_invariant, bool programmatic) -> ()"
+    )
+
+
+def test_the_window_arguments_that_saved_graphs_name():
+    widerow.register_operator()
+    assert str(torch.ops.widerow.window_encode.default._schema) == (
+        "widerow::window_encode(Tensor features, Tensor colour, Tensor weights, SymInt[] shift) "
+        "-> Tensor[]"
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.autograd.forward_ad import unpack_dual
 
-from widerow import _native
+from widerow import _native, window
 
 _LIBRARY = torch.library.Library("widerow", "IMPL")
 
@@ -67,3 +67,18 @@ def _define(name: str, *tags: torch.Tag) -> Any:
 rows = _define("rows")
 # Here `temperatures` is an `eps`. The host reads it, which a CUDA graph cannot repeat.
 rows_uncaptured = _define("rows_uncaptured", torch.Tag.cudagraph_unsafe)
+
+
+@torch.library.custom_op("widerow::window_encode", mutates_args=[])
+def window_encode(
+    features: torch.Tensor, colour: torch.Tensor, weights: torch.Tensor, shift: list[int]
+) -> list[torch.Tensor]:
+    with torch.no_grad():
+        return list(window._run(features, colour, weights, shift))
+
+
+@window_encode.register_fake
+def _window_shapes(
+    features: torch.Tensor, colour: torch.Tensor, weights: torch.Tensor, shift: list[int]
+) -> list[torch.Tensor]:
+    return list(window._empty_outputs(features, colour))

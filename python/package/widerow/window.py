@@ -5,12 +5,13 @@ queues one kernel on the current stream. On the CPU it emulates that kernel, whi
 """
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
-from widerow import _native
+from widerow import _native, _ndarrays, _tensors
+from widerow._recording import is_recording
 
 __all__ = ["Outputs", "encode", "pack_features", "pack_weights", "unpack_features"]
 
@@ -49,21 +50,12 @@ def encode(features: Any, colour: Any, weights: Any, shift: tuple[int, int] = (0
         raise ValueError(f"colour must be {(height, width, 4)}, not {tuple(colour.shape)}")
     if len(shift) != 2 or any(by not in (0, 2, 4, 6) for by in shift):
         raise ValueError(f"shift must be two of 0, 2, 4 and 6, not {shift}")
+    if not _is_torch(library) or not is_recording(library):
+        return _run(features, colour, weights, shift)
+    # The tracer really runs an import, so this registers the operator without a graph break.
+    from widerow._traced import encode_window
 
-    def empty(like: Any, *shape: int) -> Any:
-        return like.new_empty(shape) if _is_torch(library) else library.empty(shape, like.dtype)
-
-    with _device_of(features):
-        outputs = Outputs(
-            empty(features, height, width, _CHANNELS),
-            empty(features, 2, height // 2, width // 2, _CHANNELS),
-            empty(colour, height, width, 4),
-            empty(colour, height, width, 4),
-            empty(colour, height // 2, width // 2, 4),
-        )
-        inputs = [_dense(array) for array in (features, colour, weights)]
-        _native.window_encode([*inputs, *outputs], (width, height), shift)
-    return outputs
+    return Outputs(*encode_window(features, colour, weights, shift))
 
 
 def pack_features(values: Any) -> Any:
@@ -73,6 +65,7 @@ def pack_features(values: Any) -> Any:
     """
     library = _library(values)
     _require_pixels("values", values)
+    _require_allocated("values", values)
     with _device_of(values):
         # A negative index counts from the table's end, which is where those bits' entries are.
         bits = _cast(values[..., _CHANNEL_AT], "float16").view(library.int16)
@@ -83,6 +76,7 @@ def unpack_features(pixels: Any) -> Any:
     """Turns … × 32 uint8 pixels into float16 in natural channel order."""
     _require("pixels", pixels, _library(pixels), "uint8")
     _require_pixels("pixels", pixels)
+    _require_allocated("pixels", pixels)
     with _device_of(pixels):
         return _look_up(_tables()[1], "float16", pixels[..., _BYTE_OF])
 
@@ -98,10 +92,47 @@ def pack_weights(tensors: Mapping[str, Any]) -> Any:
             raise ValueError(f"the tensor {name} is missing")
         if list(tensors[name].shape) != shape:
             raise ValueError(f"{name} must have shape {shape}, not {list(tensors[name].shape)}")
+        _require_allocated(name, tensors[name])
         return tensors[name].reshape(-1).tolist()
 
     image = _native.window_weights(values)
     return _beside(tensors["embed.0.weight"], list(image), "uint8")
+
+
+def _empty_outputs(features: Any, colour: Any) -> Outputs:
+    library = _library(features)
+    height, width, _ = features.shape
+
+    def empty(like: Any, *shape: int) -> Any:
+        return like.new_empty(shape) if _is_torch(library) else library.empty(shape, like.dtype)
+
+    return Outputs(
+        empty(features, height, width, _CHANNELS),
+        empty(features, 2, height // 2, width // 2, _CHANNELS),
+        empty(colour, height, width, 4),
+        empty(colour, height, width, 4),
+        empty(colour, height // 2, width // 2, 4),
+    )
+
+
+def _run(features: Any, colour: Any, weights: Any, shift: Sequence[int]) -> Outputs:
+    height, width, _ = features.shape
+    with _device_of(features):
+        named = {"features": features, "colour": colour, "weights": weights}
+        inputs = [_addressable(name, array) for name, array in named.items()]
+        outputs = _empty_outputs(features, colour)
+        _native.window_encode([*inputs, *outputs], (width, height), (shift[0], shift[1]))
+    return outputs
+
+
+def _addressable(name: str, array: Any) -> Any:
+    """The array, or a copy, with its values in row-major order in memory."""
+    if not _is_torch(_library(array)):
+        _ndarrays.require_allocated(name, array)
+    elif _tensors.in_memory(name, array).is_neg():
+        # A lazily negated view's memory has the other sign.
+        array = array.clone()
+    return _dense(array)
 
 
 @cache
@@ -156,6 +187,14 @@ def _require(name: str, array: Any, library: Any, dtype: str, hint: str = "") ->
         raise TypeError(f"{name} must be a {library.__name__} array, not {type(array)}{hint}")
     if array.dtype != getattr(library, dtype):
         raise TypeError(f"{name} must be {dtype}, not {array.dtype}{hint}")
+
+
+def _require_allocated(name: str, array: Any) -> None:
+    library = _library(array)
+    if not _is_torch(library):
+        _ndarrays.require_allocated(name, array)
+    elif not is_recording(library):
+        _tensors.require_allocated(name, array)
 
 
 def _require_pixels(name: str, array: Any) -> None:
