@@ -6,8 +6,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from cases import DTYPE_BYTES, OPS
-from record import ROOT
+from cases import ADD_RMS_NORM, CACHES, COPIES, DTYPE_BYTES, OPS, OURS, PEERS
+from provenance import ROOT, checkout_commit
 
 
 def main() -> int:
@@ -17,13 +17,17 @@ def main() -> int:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     # Left unset, Inductor moves Triton's cache midway, and processes miss each other's work.
     os.environ.setdefault("TRITON_CACHE_DIR", str(Path.home() / ".triton" / "cache"))
-    from session import run
+    from session import Settings, run
     from suites import SMOKE, SUITES
 
+    ops, contenders = (*OPS, ADD_RMS_NORM), OURS + COPIES + PEERS
     parser = argparse.ArgumentParser("python/bench", description=__doc__)
     parser.add_argument("--suite", nargs="+", choices=SUITES, default=list(SUITES))
-    parser.add_argument("--ops", nargs="+", choices=OPS, default=OPS)
+    parser.add_argument("--ops", nargs="+", choices=ops, default=ops)
     parser.add_argument("--dtypes", nargs="+", choices=DTYPE_BYTES, default=DTYPE_BYTES)
+    parser.add_argument("--contenders", nargs="+", choices=contenders, default=contenders)
+    parser.add_argument("--caches", nargs="+", choices=CACHES, default=CACHES)
+    parser.add_argument("--commit", help="that the wheel was built from; default: the checkout's")
     parser.add_argument("--out", type=Path, default=ROOT / "results", help="a folder")
     parser.add_argument("--budget-seconds", type=float, help="default: the suites' own")
     parser.add_argument("--smoke", action="store_true", help="try all, keep no result")
@@ -32,11 +36,16 @@ def main() -> int:
     suites = {name: SUITES[name] for name in options.suite}
     if options.smoke:
         suites = {"smoke": SMOKE}
-    suites = {n: s.only(options.ops, options.dtypes) for n, s in suites.items()}
+    chosen = options.ops, options.dtypes, options.contenders
+    suites = {name: suite.only(*chosen) for name, suite in suites.items()}
+    if not any(s.cases or s.host_timings or s.standalone for s in suites.values()):
+        parser.error("these suites have no case with those operations, types and contenders")
+    caches = tuple(cache for cache in CACHES if cache in options.caches)
+    commit = options.commit or checkout_commit()
     budget_s = options.budget_seconds or sum(s.budget_s for s in suites.values())
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) if options.smoke else options.out
-        return run(suites, out, Path(scratch), started, budget_s)
+        return run(suites, Settings(caches, commit, out, Path(scratch), started, budget_s))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The plot of time against the floor: a panel for each card and operation."""
+"""The plot of time against the floor: a panel for each card, operation and commit."""
 
 import io
 
@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cases import MIB, OPS, PEERS
-from goals import ratio
+from ratios import fullest
 from record import Measurement, Record
 
 STYLES = {
@@ -20,9 +20,9 @@ STYLES = {
 def panel(axes: Axes, found: list[Measurement]) -> None:
     for name, (colour, marker, size, alpha) in STYLES.items():
         points = [
-            (m.case.input_bytes / MIB, over_copy)
-            for m in found
-            if (over_copy := ratio(m, name, "copy"))
+            (m.case.input_bytes / MIB, us / copy_us)
+            for m in fullest(found, "warm")
+            if (us := m.median_us(name)) and (copy_us := m.median_us("copy"))
         ]
         if points:
             sizes, ratios = zip(*points)
@@ -38,9 +38,11 @@ def panel(axes: Axes, found: list[Measurement]) -> None:
 
 def draw(record: Record) -> Figure:
     groups: dict[str, list[Measurement]] = {}
-    rows_only = (m for m in record.measurements if m.case.op in OPS)
-    for m in sorted(rows_only, key=lambda m: OPS.index(m.case.op)):
-        groups.setdefault(f"{m.case.op}, {record.card(m)}", []).append(m)
+    wide = (m for m in record.measurements if m.suite in ("operations", "protocol"))
+    with_peers = (m for m in wide if set(m.timed("warm")) & set(PEERS))
+    for m in sorted(with_peers, key=lambda m: OPS.index(m.case.op)):
+        title = ", ".join(filter(None, (m.case.op, record.card(m), record.runs[m.run].commit)))
+        groups.setdefault(title, []).append(m)
     columns = 2 if len(groups) > 1 else 1
     rows = max(-(-len(groups) // columns), 1)
     figure = Figure((10, 3.6 * rows + 0.6), layout="constrained")

@@ -1,21 +1,29 @@
 """Check the pilot's best forms against float64, then time them together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cases import CACHES, COPIES, LARGE_BYTES, MIB, Case
+from cases import LARGE_BYTES, MIB, NARROW_WIDTHS, Case
 from contenders.form import Call, Operands
 from pilot import Trial, describe_failure
 from record import Timing, fastest
-from reference import Reference
 from timer import Replay, Timer
+from validate import Validator
 
 
-def measure(case: Case, trials: list[Trial], folder: Path) -> tuple[list[Timing], dict[str, str]]:
+def calls_per_graph(case: Case) -> int:
+    # A kernel with a block for each row takes milliseconds over 64 MiB of narrow rows.
+    large_bytes = 64 * MIB if case.cols <= max(NARROW_WIDTHS) else LARGE_BYTES
+    return 4 if case.input_bytes >= large_bytes else 32
+
+
+def measure(
+    case: Case, caches: Sequence[str], trials: list[Trial], folder: Path
+) -> tuple[list[Timing], dict[str, str]]:
     """Each contender's best form for each cache state, and the forms that failed."""
-    timer = Timer(case, calls=4 if case.input_bytes >= LARGE_BYTES else 32)
+    timer = Timer(case, calls_per_graph(case))
     operands = Operands(case, timer.inputs[0], timer.weight, folder)
-    reference = Reference(case.op, operands.x, operands.weight)
+    validator = Validator(timer)
     failures = {str(trial): trial.failure for trial in trials if trial.failure}
     calls: dict[str, Call] = {}
 
@@ -23,10 +31,8 @@ def measure(case: Case, trials: list[Trial], folder: Path) -> tuple[list[Timing]
         if str(trial) not in calls:
             calls[str(trial)] = trial.form.build(operands)
             calls[str(trial)](timer.inputs[0], timer.outputs[0])
-        replay, y = timer.capture(calls[str(trial)], cache)
-        y.fill_(float("nan"))
-        replay.graph.replay()
-        (reference.check_copy if trial.contender in COPIES else reference.check)(y)
+        replay, result = timer.capture(calls[str(trial)], cache)
+        validator.check(trial.contender, calls[str(trial)], replay, result)
         return replay
 
     def finalists(contender: str, cache: str) -> Iterator[tuple[Trial, Replay]]:
@@ -43,7 +49,7 @@ def measure(case: Case, trials: list[Trial], folder: Path) -> tuple[list[Timing]
     entrants = [
         entrant
         for contender in dict.fromkeys(trial.contender for trial in trials)
-        for cache in CACHES
+        for cache in caches
         for entrant in finalists(contender, cache)
     ]
     entrants = [entrant for entrant in entrants if str(entrant[0]) not in failures]

@@ -1,8 +1,8 @@
-"""Compile every form and rank it roughly, in worker processes.
+"""Compile every form and rank it roughly. Nothing timed here is reported.
 
-The workers fill the on-disk caches, and a form that crashes takes only a worker with
-it. They take turns on the GPU, so that no form is tuned under another's load. Nothing
-timed here is reported.
+Cases that are slow to compile go to worker processes. The workers fill the on-disk caches,
+and a form that crashes takes only a worker with it. They take turns on the GPU, so that no
+form is tuned under another's load.
 """
 
 import fcntl
@@ -12,7 +12,7 @@ import pickle
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
@@ -22,7 +22,7 @@ from typing import Any
 import torch
 
 from cases import CACHES, MIB, Case
-from contenders import FORMS, compiled
+from contenders import SLOW_TO_COMPILE, compiled, forms
 from contenders.form import Form, Operands
 from timer import Timer, start_cuda
 
@@ -50,14 +50,34 @@ class Trial:
 @dataclass
 class Job:
     case: Case
+    caches: Sequence[str]
     trials: list[Trial]
 
 
-def plan(cases: list[Case], workers: int) -> list[Job]:
+def needs_workers(case: Case) -> bool:
+    return any(contender in SLOW_TO_COMPILE for contender in case.contenders)
+
+
+def rank_here(case: Case, caches: Sequence[str], folder: Path) -> list[Trial]:
+    """The case's trials, ranked in this process. A contender's only form needs no rank."""
+    trials, rivals = [], []
+    for contender in case.contenders:
+        own = [Trial(contender, form) for form in forms(contender, case)]
+        trials += own
+        if len(own) == 1:
+            own[0].time_us = dict.fromkeys(caches, 0)
+        else:
+            rivals += own
+    if rivals:
+        try_forms(Job(case, caches, rivals), folder)
+    return trials
+
+
+def plan(cases: list[Case], caches: Sequence[str], workers: int) -> list[Job]:
     jobs = []
     for case in cases:
         for contender in case.contenders:
-            trials = [Trial(contender, form) for form in FORMS[contender](case)]
+            trials = [Trial(contender, form) for form in forms(contender, case)]
             if contender == "torch-compile":
                 size = 1
             elif case.thorough or len(cases) < workers:
@@ -65,7 +85,7 @@ def plan(cases: list[Case], workers: int) -> list[Job]:
             else:
                 size = max(len(trials), 1)
             starts = range(0, len(trials), size)
-            jobs += [Job(case, trials[start : start + size]) for start in starts]
+            jobs += [Job(case, caches, trials[start : start + size]) for start in starts]
     return sorted(jobs, key=lambda j: (not j.case.thorough, j.trials[0].form.optional))
 
 
@@ -165,7 +185,8 @@ def try_forms(job: Job, folder: Path) -> None:
     with gpu_turn(folder):
         timer = Timer(case, calls=4 if case.input_bytes > 32 * MIB else 16)
     operands = Operands(case, timer.inputs[0], timer.weight, folder)
-    caches = CACHES if timer.can_be_warm else CACHES[:1]
+    # An input far beyond L2 is read from memory in every mode, so one ranking serves them all.
+    caches = job.caches if timer.can_be_warm else CACHES[:1]
     # The calls own scratch memory that their graphs use.
     calls, captured = [], []
     for trial in job.trials:
@@ -181,7 +202,7 @@ def try_forms(job: Job, folder: Path) -> None:
         samples = timer.samples_us(replays, rounds=4 if case.thorough else 2)
     for (trial, replay), times_us in zip(captured, samples):
         trial.time_us[replay.cache] = min(times_us)
-        trial.time_us.setdefault("cold", min(times_us))
+        trial.time_us = dict.fromkeys(job.caches, min(times_us)) | trial.time_us
 
 
 def describe_failure(subject: str) -> str:

@@ -1,17 +1,15 @@
 """The stored results: `peers.json` holds everything, `peers.csv` its medians."""
 
 import csv
-import hashlib
 import io
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import median
 
-from cases import Case
+from cases import CACHES, Case
 
 VERSION = 1
-ROOT = Path(__file__).resolve().parents[2]
 COLUMNS = ("card", "op", "dtype", "rows", "cols", "cache", "contender", "median_us")
 
 
@@ -23,6 +21,8 @@ class Run:
     # Why a contender could not be imported.
     unavailable: dict[str, str]
     host_samples_us: dict[str, list[float]] = field(default_factory=dict)
+    # That widerow was built from, if known.
+    commit: str | None = None
 
 
 @dataclass
@@ -60,6 +60,15 @@ class Measurement:
                 return median(timing.samples_us)
         return None
 
+    def timed(self, cache: str) -> list[str]:
+        return [timing.contender for timing in self.timings if timing.cache == cache]
+
+    def covers(self, other: "Measurement") -> bool:
+        """Whether this tried every contender and cache mode that `other` has a time for."""
+        tried = {t.contender for t in self.timings} | {f.split("/")[0] for f in self.failures}
+        caches = {t.cache for t in self.timings}
+        return all(t.contender in tried and t.cache in caches for t in other.timings)
+
 
 @dataclass
 class Record:
@@ -71,11 +80,18 @@ class Record:
         return self.runs[measurement.run].card
 
     def merge(self, other: "Record") -> None:
-        """Keep the later measurement wherever card, suite and case agree."""
+        """A measurement replaces the earlier ones of its card, suite and case that it covers.
+
+        So a run of a few contenders erases no peer's time. Measurements are never spliced,
+        since times from different runs give no fair ratio.
+        """
         self.runs.update(other.runs)
         by_age = sorted(self.measurements + other.measurements, key=lambda m: m.run)
-        latest = {(self.card(m), m.suite, m.case): m for m in by_age}
-        self.measurements = list(latest.values())
+        kept: dict[tuple[str, str, Case], list[Measurement]] = {}
+        for m in by_age:
+            key = self.card(m), m.suite, m.case
+            kept[key] = [*(old for old in kept.get(key, []) if not m.covers(old)), m]
+        self.measurements = [m for group in kept.values() for m in group]
 
     def host_runs(self) -> dict[str, str]:
         """Each card's latest run that timed calls on the host."""
@@ -86,7 +102,7 @@ class Record:
         """The runs whose kind of kernel, the window block or the row kernels, has changed."""
 
         def launched(hashes: dict[str, str], suite: str) -> dict[str, str]:
-            kernels = {file: it for file, it in hashes.items() if file.endswith(".ptx")}
+            kernels = {f: it for f, it in hashes.items() if f.endswith((".ptx", ".ptx.gz"))}
             return {f: it for f, it in kernels.items() if ("window" in f) == (suite == "window")}
 
         return sorted(
@@ -98,18 +114,21 @@ class Record:
         )
 
     def csv_text(self) -> str:
-        # Where suites share a case, one measurement gives all its rows, so that their
-        # ratios stay within one run: the protocol's, or else the fullest.
-        ranked = sorted(self.measurements, key=lambda m: (m.suite == "protocol", len(m.timings)))
-        chosen = {(self.card(m), m.case): m for m in ranked}
-        rows = sorted(
-            (card, case.label, case.dtype, case.rows, case.cols, t.cache, t.contender)
-            + (f"{median(t.samples_us):.3f}",)
-            for (card, case), measurement in chosen.items()
-            for t in measurement.timings
-        )
+        # One measurement gives all the rows of a case and cache mode, so that their ratios
+        # stay within one run: the fullest, and of those the protocol's or else the latest.
+        rows = []
+        for cache in CACHES:
+            ranked = sorted(
+                self.measurements, key=lambda m: (len(m.timed(cache)), m.suite == "protocol", m.run)
+            )
+            rows += [
+                (card, case.label, case.dtype, case.rows, case.cols, cache, name)
+                + (f"{measurement.median_us(name, cache):.3f}",)
+                for (card, case), measurement in {(self.card(m), m.case): m for m in ranked}.items()
+                for name in measurement.timed(cache)
+            ]
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([COLUMNS, *rows])
+        csv.writer(text, lineterminator="\n").writerows([COLUMNS, *sorted(rows)])
         return text.getvalue()
 
     def save(self, folder: Path) -> None:
@@ -145,15 +164,6 @@ def load(folder: Path) -> Record:
         )
     except (KeyError, TypeError, ValueError) as error:
         raise SystemExit(f"cannot read the record {path}: {error}") from error
-
-
-def ptx_sha256() -> dict[str, str]:
-    folder = ROOT / "ptx"
-    return {
-        str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest()
-        for path in sorted(folder.rglob("*"))
-        if path.is_file()
-    }
 
 
 def replace_text(path: Path, text: str) -> None:

@@ -76,6 +76,16 @@ class Reference:
         if not (worst := error.div_(self.allowance).max().item()) <= 1:
             raise WrongOutput(f"an element's error is {worst:.3g} times the tolerance")
 
-    def check_copy(self, y: Tensor) -> None:
-        if not torch.equal(y, self.x):
-            raise WrongOutput("the copy differs from its source")
+
+class ResidualReference:
+    """H must be the correctly rounded sum, and Y its RMS norm."""
+
+    def __init__(self, inputs: Tensor, weight: Tensor) -> None:
+        self.h = inputs.double().sum(0).to(inputs.dtype)
+        self.norm = Reference("rms-norm", self.h, weight)
+
+    def check(self, outputs: Tensor) -> None:
+        y, h = outputs
+        if not torch.equal(h, self.h):
+            raise WrongOutput("h is not the rounded sum of x and the residual")
+        self.norm.check(y)

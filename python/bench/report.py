@@ -6,44 +6,75 @@ from collections import Counter
 from pathlib import Path
 
 import figure
-import goals
 import record
-from record import ROOT, Record
+import sections
+from provenance import ROOT, ptx_sha256
+from record import Measurement, Record
+from tables import table
 
 BEGIN, END = "<!-- peers:begin -->", "<!-- peers:end -->"
 PLOT = "peers.svg"
 
 
+def commit_name(commit: str | None) -> str:
+    return f"commit `{commit}`" if commit else "an unknown commit"
+
+
+def suite_parts(results: Record, found: list[Measurement], section: sections.Section) -> list[str]:
+    """No table mixes commits. The one that was measured last comes first."""
+    parts = []
+    runs = sorted({m.run for m in found}, reverse=True)
+    for commit in dict.fromkeys(results.runs[run].commit for run in runs):
+        members = [m for m in found if results.runs[m.run].commit == commit]
+        if tables := section.tables(members):
+            parts += [f"**At {commit_name(commit)}:**", *tables, *failures(members)]
+    return [f"### {section.title}", section.lead, *parts] if parts else []
+
+
+def failures(found: list[Measurement]) -> list[str]:
+    failed = {
+        (name, m.case)
+        for m in found
+        for name in (form.split("/")[0] for form in m.failures)
+        if all(timing.contender != name for timing in m.timings)
+    }
+    counts = sorted(Counter(name for name, _ in failed).items())
+    return [f"{name} failed or was wrong in {count} of the cases." for name, count in counts]
+
+
+def run_parts(results: Record, card: str) -> list[str]:
+    rows, versions = [], set()
+    for name, run in sorted(results.runs.items()):
+        if run.card == card:
+            suites = {m.suite for m in results.measurements if m.run == name}
+            suites |= {"calls"} if run.host_samples_us else set()
+            commit = f"`{run.commit}`" if run.commit else "unknown"
+            rows.append([name, commit, ", ".join(sorted(suites))])
+            versions |= {f"{package} {version}" for package, version in run.versions.items()}
+    return [
+        "### Runs",
+        *table([f"run on the {card}", "commit", "suites"], rows),
+        f"Measured with {', '.join(sorted(versions))}.",
+    ]
+
+
 def card_parts(results: Record, card: str) -> list[str]:
     found = [m for m in results.measurements if results.card(m) == card]
-    runs = [run for run in results.runs.values() if run.card == card]
-    versions = sorted({f"{n} {v}" for run in runs for n, v in run.versions.items()})
-    parts = [f"### {card}", f"Measured with {', '.join(versions)}."]
-    for suite, section in goals.SECTIONS.items():
-        if members := [m for m in found if m.suite == suite]:
-            parts += section(members)
+    parts = []
+    for suite, section in sections.SECTIONS.items():
+        parts += suite_parts(results, [m for m in found if m.suite == suite], section)
     if name := results.host_runs().get(card):
-        parts += goals.host(results.runs[name].host_samples_us)
-
-    timed = {timing.contender for m in found for timing in m.timings}
-    absent = {n: why for run in runs for n, why in run.unavailable.items()}
-    notes = [f"- {n}: not run, as {why}." for n, why in absent.items() if n not in timed]
-    failed = Counter(
-        name
-        for m in found
-        for name in sorted({form.split("/")[0] for form in m.failures})
-        if m.median_us(name) is None
-    )
-    for name, count in failed.items():
-        notes.append(f"- {name}: failed or was wrong in {count} of the cases.")
-    return parts + (["#### Not timed", "\n".join(notes)] if notes else [])
+        run = results.runs[name]
+        parts += ["### Host time", f"**At {commit_name(run.commit)}:**"]
+        parts += sections.host(run.host_samples_us)
+    return parts + run_parts(results, card)
 
 
 def markdown(results: Record) -> str:
-    parts = [f"![Time over the copy's, by the size of the input]({PLOT})"]
+    parts = []
     for card in sorted({run.card for run in results.runs.values()}):
-        parts += card_parts(results, card)
-    return "\n\n".join(parts)
+        parts += [f"## Times on the {card}", *card_parts(results, card)]
+    return "\n\n".join([f"![Time over the copy's, by the size of the input]({PLOT})", *parts])
 
 
 def publish(results: Record, page: Path) -> None:
@@ -74,7 +105,7 @@ def main() -> None:
     if not results.runs:
         raise SystemExit(f"there is no record in {options.results}")
     publish(results, options.page)
-    for name in results.outdated_runs(record.ptx_sha256()):
+    for name in results.outdated_runs(ptx_sha256()):
         print(f"the run of {name} measured other PTX than ptx/", file=sys.stderr)
 
 

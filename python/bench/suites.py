@@ -1,11 +1,22 @@
-"""The suites. A new one is a row of SUITES here and a table in `goals.SECTIONS`."""
+"""The suites. A new one is a row of SUITES here and a table in `sections.SECTIONS`."""
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from itertools import product
 
 import host_calls
-from cases import DTYPE_BYTES, OPS, OURS, SAMPLING, Case, aligned_neighbour
+from cases import (
+    ADD_RMS_NORM,
+    DTYPE_BYTES,
+    NARROW_EXAMPLES,
+    NARROW_WIDTHS,
+    OPS,
+    OURS,
+    SAMPLING,
+    Case,
+    aligned_neighbour,
+    narrow_batches,
+)
 from record import Measurement
 from window import suite as window
 
@@ -24,8 +35,15 @@ class Suite:
     # Its results are not kept, so a case is timed even without some of its peers.
     rehearsal: bool = False
 
-    def only(self, ops: Container[str], dtypes: Container[str]) -> "Suite":
-        kept = tuple(c for c in self.cases if c.op in ops and c.dtype in dtypes)
+    def only(
+        self, ops: Container[str], dtypes: Container[str], contenders: Container[str]
+    ) -> "Suite":
+        kept = tuple(
+            replace(case, contenders=field)
+            for case in self.cases
+            if case.op in ops and case.dtype in dtypes
+            if (field := tuple(name for name in case.contenders if name in contenders))
+        )
         share = effort(kept) / effort(self.cases) if self.cases else 1
         return replace(self, cases=kept, timing_s=self.timing_s * share)
 
@@ -62,11 +80,32 @@ def operations() -> tuple[Case, ...]:
     return tuple(dict.fromkeys(cases))
 
 
+def narrow() -> tuple[Case, ...]:
+    field = ("widerow", "copy", "torch")
+    shapes = [("bf16", rows, cols) for rows, cols in NARROW_EXAMPLES]
+    for dtype, cols in product(("bf16", "f32"), NARROW_WIDTHS):
+        shapes += [(dtype, rows, cols) for rows in narrow_batches(dtype, cols).values()]
+    return tuple(Case(op, *shape, contenders=field) for op, shape in product(OPS, shapes))
+
+
+def residual() -> tuple[Case, ...]:
+    grid = product((4096, 2048, 8192), (1, 16, 64, 256, 1024, 4096))
+    shapes = [("bf16", rows, cols) for cols, rows in grid] + [("f16", 256, 4096)]
+    return tuple(residual_case(*shape, in_place) for shape in shapes for in_place in (True, False))
+
+
+def residual_case(dtype: str, rows: int, cols: int, in_place: bool) -> Case:
+    field = (*OURS, "copy", "torch", "flashinfer", "liger", "quack")
+    return Case(ADD_RMS_NORM, dtype, rows, cols, contenders=field, in_place=in_place)
+
+
 SUITES = {
-    "protocol": Suite(protocol(), budget_s=55, timing_s=15),
+    "protocol": Suite(protocol(), budget_s=65, timing_s=25),
     "calls": Suite(host_timings=host_calls.measure, budget_s=9, timing_s=8),
-    "cliffs": Suite(cliffs(), budget_s=9, timing_s=7),
-    "operations": Suite(operations(), budget_s=720, timing_s=180),
+    "cliffs": Suite(cliffs(), budget_s=30, timing_s=30),
+    "operations": Suite(operations(), budget_s=900, timing_s=330),
+    "narrow": Suite(narrow(), budget_s=180, timing_s=180),
+    "residual": Suite(residual(), budget_s=300, timing_s=300),
     "window": Suite(standalone=window.measure, budget_s=120, timing_s=120),
 }
 
@@ -78,9 +117,11 @@ SMOKE = Suite(
         Case("softmax", "f32", 4, 50257),
         Case("log-softmax", "f16", 1024, 49152),
         Case("rms-softmax", "f32", 1, 131072, True, contenders=OURS),
+        residual_case("bf16", 16, 4096, in_place=True),
+        residual_case("bf16", 16, 4096, in_place=False),
     ),
     host_timings=host_calls.measure,
-    budget_s=50,
-    timing_s=14,
+    budget_s=70,
+    timing_s=30,
     rehearsal=True,
 )

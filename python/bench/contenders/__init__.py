@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from cases import Case
 
-from . import compiled, copies, cudnn, libraries, ours, triton_forms
+from . import compiled, copies, cudnn, libraries, ours, residual, triton_forms
 from .form import Form
 
 FORMS: dict[str, Callable[[Case], list[Form]]] = {
@@ -22,11 +22,26 @@ FORMS: dict[str, Callable[[Case], list[Form]]] = {
     "liger": libraries.liger_forms,
     "quack": libraries.quack_forms,
 }
+RESIDUAL_FORMS: dict[str, Callable[[Case], list[Form]]] = {
+    "widerow": partial(residual.widerow_forms, programmatic=True),
+    "widerow-plain": partial(residual.widerow_forms, programmatic=False),
+    "copy": FORMS["copy"],
+    "torch": residual.torch_forms,
+    "flashinfer": residual.flashinfer_forms,
+    "liger": residual.liger_forms,
+    "quack": residual.quack_forms,
+}
+# These compile many forms anew for every shape.
+SLOW_TO_COMPILE = ("torch-compile", "triton", "cudnn")
 OPTIONAL_MODULES = {
     "flashinfer": "flashinfer",
     "liger": "liger_kernel",
     "quack": "quack",
 }
+
+
+def forms(contender: str, case: Case) -> list[Form]:
+    return (RESIDUAL_FORMS if case.has_residual else FORMS)[contender](case)
 
 
 def unavailable() -> dict[str, str]:

@@ -24,7 +24,7 @@ def widerow_copy(threads: int, vectors: int, programmatic: bool) -> Form:
 def triton_copy(
     case: Case, threads: int, vectors: int, load: str, store: str, programmatic: bool
 ) -> Form:
-    count = case.rows * case.cols
+    count = case.elements
     block = threads * vectors * 16 // DTYPE_BYTES[case.dtype]
 
     def call(x: Tensor, out: Tensor) -> Tensor:

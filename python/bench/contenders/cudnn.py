@@ -11,7 +11,7 @@ from torch import Tensor
 from cases import Case
 
 from . import triton_forms
-from .form import Call, Form, Operands
+from .form import Call, Form, Operands, Result
 
 # From cudnn_graph.h and cudnn_ops.h.
 DATA_TYPES = {"f32": 0, "f16": 2, "bf16": 9}
@@ -58,7 +58,12 @@ def softmax(mode: int, operands: Operands) -> Call:
 def after(norm: Form, operands: Operands) -> Call:
     first, second = norm.build(operands), softmax(MODES["instance"], operands)
     normalised = torch.empty_like(operands.x)
-    return lambda x, out: second(first(x, normalised), out)
+
+    def call(x: Tensor, out: Tensor) -> Result:
+        first(x, normalised)
+        return second(normalised, out)
+
+    return call
 
 
 def forms(case: Case) -> list[Form]:

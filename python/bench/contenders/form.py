@@ -3,13 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from torch import Tensor
 
 from cases import Case
 
-# Takes the input and an output buffer, and returns that buffer or one it allocated.
-Call = Callable[[Tensor, Tensor], Tensor]
+# Y. With a residual it is Y and H, as a pair or stacked.
+Result: TypeAlias = Tensor | tuple[Tensor, Tensor]
+# Takes the input and an output buffer, and returns where it wrote: that buffer, memory that it
+# allocated, or the input if the case is in place.
+Call = Callable[[Tensor, Tensor], Result]
 
 
 @dataclass(frozen=True)

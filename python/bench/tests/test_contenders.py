@@ -8,8 +8,8 @@ pytest.importorskip("triton")
 import torch
 
 import pilot
-from cases import OPS, Case
-from contenders import FORMS, compiled, copies, triton_forms
+from cases import CACHES, OPS, Case
+from contenders import FORMS, compiled, copies, forms, triton_forms
 from contenders.form import Operands
 from reference import DTYPES, FUNCTIONS, Reference, WrongOutput, arguments
 from suites import SUITES
@@ -78,6 +78,30 @@ def test_every_case_has_distinctly_named_forms_of_the_main_contenders():
             assert 0 < len(names) == len(set(names))
 
 
+def test_the_narrow_suite_has_every_size_and_needs_no_workers():
+    cases = SUITES["narrow"].cases
+    assert len(set(cases)) == len(cases) == 4 * (4 + 2 * 12 * 3)
+    assert Case("rms-norm", "bf16", 65536, 128) in cases
+    sizes_mib = {round(case.input_bytes / 2**20, 1) for case in cases if case.rows > 256}
+    assert sizes_mib == {2, 4, 8, 16, 32, 64}
+    assert not any(map(pilot.needs_workers, cases))
+
+
+def test_residual_peers_take_part_only_where_they_have_a_form():
+    fields = {
+        (case.in_place, *(name for name in case.contenders[3:] if forms(name, case)))
+        for case in SUITES["residual"].cases
+    }
+    assert fields == {(True, "flashinfer", "quack"), (False, "torch", "liger", "quack")}
+
+
+def test_choosing_contenders_narrows_each_case_and_drops_those_with_none():
+    suite = SUITES["operations"].only(OPS, DTYPES, ["copy", "widerow"])
+    assert [case.contenders for case in suite.cases] == [("widerow", "copy")] * 264
+    assert not any(map(pilot.needs_workers, suite.cases))
+    assert not SUITES["narrow"].only(OPS, DTYPES, ["quack"]).cases
+
+
 def test_a_worker_that_dies_costs_only_its_own_job(tmp_path, monkeypatch):
     def try_forms(job, folder):
         if job.case.rows == 1:
@@ -89,7 +113,7 @@ def test_a_worker_that_dies_costs_only_its_own_job(tmp_path, monkeypatch):
     monkeypatch.setattr(pilot, "try_forms", try_forms)
     monkeypatch.setattr(pilot, "start_cuda", lambda: None)
     cases = [Case("softmax", "f32", n, 8, contenders=("torch",)) for n in (1, 2, 3)]
-    jobs = pilot.plan(cases, workers=1)
+    jobs = pilot.plan(cases, CACHES, workers=1)
     pilot.run(jobs, 1, tmp_path, pilot.time.monotonic() + 120, 0)
     died, raised, ran = (job.trials[0] for job in jobs)
     assert "died" in died.failure
@@ -104,7 +128,8 @@ def test_past_the_deadline_only_needed_forms_are_waited_for(tmp_path, monkeypatc
 
     monkeypatch.setattr(pilot, "try_forms", try_forms)
     monkeypatch.setattr(pilot, "start_cuda", lambda: None)
-    jobs = pilot.plan([Case("softmax", "f32", 64, 8, contenders=("torch-compile",))], workers=1)
+    case = Case("softmax", "f32", 64, 8, contenders=("torch-compile",))
+    jobs = pilot.plan([case], CACHES, workers=1)
     pilot.run(jobs, 1, tmp_path, pilot.time.monotonic(), 120)
     reached = {job.trials[0].form.name: job.trials[0].reached for job in jobs}
     assert reached == {"pdl": True, "autotune-pdl": False}

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -11,59 +10,62 @@ pytest.importorskip("triton")
 
 import torch
 
-import measure
+import goals
+import pilot
 import record
 import session
 from cases import CACHES, Case
 from contenders.form import Form
 from pilot import Trial
 from suites import Suite
-from timer import Replay
 
-CASE = Case("softmax", "f32", 2, 64, contenders=("widerow", "torch"))
+CASE = Case("softmax", "f32", 2, 64, contenders=("widerow", "torch", "triton"))
 RIGHT = Form("right", lambda _: lambda x, out: out.copy_(torch.softmax(x, -1)))
 IDLE = Form("idle", lambda _: lambda x, out: out)
-
-
-class CpuTimer:
-    def __init__(self, case, calls):
-        self.inputs = [torch.linspace(-3, 3, case.rows * case.cols).view(case.rows, -1)]
-        self.outputs = [torch.softmax(self.inputs[0], -1)]
-        self.weight = torch.ones(case.cols)
-
-    def capture(self, call, cache):
-        graph = SimpleNamespace(replay=lambda: call(self.inputs[0], self.outputs[0]))
-        return Replay(graph, cache), self.outputs[0]
-
-    def samples_us(self, replays, rounds):
-        return [[1.0] * rounds for _ in replays]
 
 
 def ranked(contender, form, time_us):
     return Trial(contender, form, dict.fromkeys(CACHES, time_us))
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.setattr(measure, "Timer", CpuTimer)
-    monkeypatch.setattr(session, "start_cuda", lambda: None)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "card")
+def run_suite(folder, suite, caches=CACHES):
+    settings = session.Settings(caches, "abc1234", folder, folder, time.monotonic(), 600)
+    return session.run({"operations": suite}, settings), record.load(folder)
 
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, cuda):
     def run(trials, **settings):
         monkeypatch.setattr(session, "run_pilot", lambda *_: {(CASE, CASE.contenders): trials})
-        suites = {"operations": Suite((CASE,), **settings)}
-        status = session.run(suites, tmp_path, tmp_path, time.monotonic(), 600)
-        return status, record.load(tmp_path).measurements
+        status, results = run_suite(tmp_path, Suite((CASE,), **settings))
+        return status, results.measurements
 
     return run
+
+
+def test_a_short_run_ranks_its_forms_without_workers(tmp_path, monkeypatch, cuda, capsys):
+    slow = Form("slow", lambda _: lambda x, out: out.copy_(torch.softmax(x + 0, -1)))
+    offered = {"widerow": [slow], "torch": [slow, RIGHT]}
+    monkeypatch.setattr(pilot, "forms", lambda name, _: offered[name])
+    monkeypatch.setattr(pilot, "run", lambda *_: pytest.fail("workers were started"))
+    monkeypatch.setattr(session, "unavailable", lambda: {"quack": "absent"})
+    case = replace(CASE, contenders=("widerow", "torch", "quack"))
+    status, results = run_suite(tmp_path, Suite((case,)), caches=("cold", "between"))
+    (found,) = results.measurements
+    assert (status, results.runs[found.run].commit) == (0, "abc1234")
+    assert {(t.contender, t.cache, t.form, *set(t.samples_us)) for t in found.timings} == {
+        (name, cache, form, us)
+        for name, form, us in (("widerow", "slow", 3), ("torch", "right", 2))
+        for cache in ("cold", "between")
+    }
+    assert f"MISSED operations, all, between, over {goals.BEST_PEER}" in capsys.readouterr().out
 
 
 def test_a_form_that_writes_nothing_gives_way_to_the_next(run):
     status, (found,) = run([ranked("widerow", IDLE, 1), ranked("widerow", RIGHT, 2)])
     assert status == 0
     assert list(found.failures) == ["widerow/idle"]
-    assert [timing.form for timing in found.timings] == ["right", "right"]
+    assert [timing.form for timing in found.timings] == ["right"] * len(CACHES)
 
 
 def test_a_case_without_a_right_widerow_fails_the_run(run):

@@ -2,6 +2,7 @@ import pytest
 
 import goals
 import report
+import sections
 from cases import FLOORS
 from record import Measurement, Record, Run, Timing
 from window import floor, network, suite
@@ -34,9 +35,10 @@ def test_the_goals_take_the_greatest_floor():
     times_us = {"widerow": 300, "torch-compile": 1200, **dict(zip(FLOORS, (150, 200, 75)))}
     timings = [Timing(name, "warm", "form", [us]) for name, us in times_us.items()]
     found = Measurement("1", "window", suite.CASE, timings, {}, [])
-    text = "\n".join(goals.window([found]))
-    assert "4.000 (≥ 5, **missed**)" in text and "1.500 (≤ 2, met)" in text
+    compiled, floors = goals.verdicts([found], {})
+    assert compiled.startswith("MISSED") and "worst 0.250" in compiled
+    assert floors.startswith("met") and "worst 1.500" in floors
     results = Record({"1": Run("Card", {}, {}, {})}, [found])
     assert "Card,window,e4m3,1080,1920,warm,widerow,300.000" in results.csv_text()
-    assert text.splitlines()[0] in report.markdown(results)
+    assert sections.window([found])[0] in report.markdown(results)
     assert not report.figure.draw(results).axes

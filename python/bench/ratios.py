@@ -1,0 +1,54 @@
+"""widerow's time over another's. Both times always come from one measurement."""
+
+from dataclasses import replace
+
+from cases import FLOORS, PEERS, Case, aligned_neighbour
+from record import Measurement
+
+
+def fullest(found: list[Measurement], cache: str) -> list[Measurement]:
+    """For each case, the measurement of the most contenders in this mode, or else the latest."""
+    chosen: dict[Case, Measurement] = {}
+    for m in found:
+        if m.timed(cache):
+            rivals = m, chosen.get(m.case, m)
+            chosen[m.case] = max(rivals, key=lambda m: (len(m.timed(cache)), m.run))
+    return list(chosen.values())
+
+
+def cost(m: Measurement, other: str, cache: str) -> float | None:
+    """Under 1 where widerow is the faster."""
+    ours, theirs = m.median_us("widerow", cache), m.median_us(other, cache)
+    return ours / theirs if ours and theirs else None
+
+
+def costs(found: list[Measurement], other: str, cache: str) -> dict[Case, float]:
+    """For each case, from the latest measurement that timed both."""
+    by_age = sorted(found, key=lambda m: m.run)
+    return {m.case: value for m in by_age if (value := cost(m, other, cache))}
+
+
+def best_peer(m: Measurement, cache: str) -> str:
+    return min(PEERS, key=lambda peer: m.median_us(peer, cache) or float("inf"))
+
+
+def greatest_floor(m: Measurement) -> str:
+    return max(FLOORS, key=lambda name: m.median_us(name) or 0)
+
+
+def aligned(case: Case) -> Case:
+    return replace(case, cols=aligned_neighbour(case.cols), misaligned=False)
+
+
+def awkwardness(found: list[Measurement]) -> dict[Case, float]:
+    """The warm time per element of each awkward case, over its aligned neighbour's in that run."""
+    element_us = {
+        (m.run, m.case): us / m.case.elements
+        for m in sorted(found, key=lambda m: m.run)
+        if (us := m.median_us("widerow"))
+    }
+    return {
+        case: us / element_us[run, aligned(case)]
+        for (run, case), us in element_us.items()
+        if case != aligned(case) and (run, aligned(case)) in element_us
+    }
