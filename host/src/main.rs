@@ -1,10 +1,11 @@
 //! The `widerow` command.
 
 use clap::Parser;
-use host::console::{self, Stdout};
-use host::{
-    compare, evidence, family::FAMILIES, info, memory, record, report, run, search, sweep, window,
-};
+use host::commands::{info, run, search, window};
+use host::measure::console::{self, Stdout};
+use host::measure::memory;
+use host::study::family::FAMILIES;
+use host::study::{compare, evidence, record, report, sweep};
 use std::process::ExitCode;
 
 /// Validates, tunes and times widerow's GPU kernels.
@@ -33,7 +34,7 @@ enum Command {
     Window(window::Options),
     /// One measurement of a sweep, which starts it in a fresh process
     #[command(hide = true)]
-    Measure(sweep::measure::Options),
+    Measure(sweep::measurement::Options),
     /// The kernels of one check of the evidence, which starts it in a fresh process
     #[command(hide = true)]
     Exercise(evidence::exercise::Options),
@@ -75,6 +76,6 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::Export(options) => report::export(&options, out),
         Command::Verify(options) => record::verify(&options, out),
         Command::Window(options) => window::run(&options, out),
-        Command::Measure(options) => sweep::measure::run(&options, FAMILIES),
+        Command::Measure(options) => sweep::measurement::run(&options, FAMILIES),
     }
 }

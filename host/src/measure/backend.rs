@@ -1,10 +1,9 @@
 //! The device that a command runs on.
 
-use crate::console::notice;
-use crate::family::Plan;
+use crate::measure::console::notice;
 use anyhow::Result;
 use widerow::cust::sys;
-use widerow::device::{Device, Emulated, Gpu, Graph, Queue};
+use widerow::device::{Device, Emulated, Gpu, Queue};
 
 /// What `--device` asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -87,36 +86,5 @@ impl Backend {
             Self::Gpu(card) => Some(card),
             Self::Emulator(_) => None,
         }
-    }
-
-    /// Captures one call of the plan.
-    pub fn capture<'a>(&'a self, plan: &'a Plan) -> Result<Captured<'a>> {
-        let graph = match self.card() {
-            Some(Card { queue, .. }) => Some((queue, plan.capture(queue, 1)?)),
-            None => None,
-        };
-        Ok(Captured { plan, graph })
-    }
-}
-
-/// A plan's graph. The emulator has no graphs, and runs the same launches under a new schedule.
-pub struct Captured<'a> {
-    plan: &'a Plan<'a>,
-    graph: Option<(&'a Queue, Graph)>,
-}
-
-impl Captured<'_> {
-    /// The driver's count of the graph's nodes.
-    pub fn nodes(&self) -> Result<Option<usize>> {
-        Ok(self.graph.as_ref().map(|(_, graph)| graph.nodes()).transpose()?)
-    }
-
-    /// As [`Plan::run`].
-    pub fn replay(&self) -> Result<()> {
-        let Some((queue, graph)) = &self.graph else { return self.plan.run() };
-        // SAFETY: the graph holds the launches of a plan that outlives the wait.
-        unsafe { queue.replay(graph)? };
-        queue.wait()?;
-        self.plan.check_workspace()
     }
 }

@@ -17,7 +17,7 @@ pub fn show_line(text: Arguments) {
 /// [`show_line`], with the arguments of `format!`.
 macro_rules! notice {
     ($($text:tt)*) => {
-        $crate::console::show_line(format_args!($($text)*))
+        $crate::measure::console::show_line(format_args!($($text)*))
     };
 }
 pub(crate) use notice;

@@ -1,7 +1,7 @@
 //! Empties L2, with a copy of twice its size between buffers of its own.
 
-use crate::backend::Card;
-use crate::family::copy;
+use crate::measure::backend::Card;
+use crate::measure::copy;
 use anyhow::Result;
 use gpu_kernels::copy::Args;
 use widerow::device::{Buffer, Device};

@@ -3,8 +3,8 @@
 //! Device buffers, stacks and mappings fail with an error, which [`ran_out`] knows. An ordinary
 //! allocation has no way to, so the [`Allocator`] ends the process itself.
 
-use crate::console::{printable, show};
-use crate::output;
+use crate::measure::console::{printable, show};
+use crate::measure::output;
 use anyhow::Result;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::fmt::Arguments;

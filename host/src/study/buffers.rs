@@ -1,6 +1,6 @@
 //! Device memory for one shape, with guard zones that show stray writes.
 
-use crate::staging::Staging;
+use crate::study::staging::Staging;
 use anyhow::{Result, bail};
 use bytemuck::Pod;
 use gpu_kernels::memory::Global;

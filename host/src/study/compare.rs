@@ -1,8 +1,10 @@
 //! `widerow compare`: whether each family has become faster or slower between two records.
 
-use crate::console::printable;
-use crate::record::{self, CardModel, Folder, Run, Timings, Variant};
-use crate::statistics::{EVENT, IN_GRAPH, Interval, Measure};
+use crate::measure::console::printable;
+use crate::study::family::FAMILIES;
+use crate::study::record::{self, CardModel, Folder, Run, Timings, Variant};
+use crate::study::statistics::{EVENT, IN_GRAPH, Interval, Measure};
+use crate::study::sweep::pilot;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use statrs::statistics::Statistics;
@@ -118,7 +120,7 @@ impl Side {
             // It has only a pilot, whose winners stand in.
             timings = folder.find(record::PILOT)?.unwrap_or_default();
             for batch in &mut timings {
-                let winners = crate::sweep::pilot::select(crate::family::FAMILIES, batch).winners;
+                let winners = pilot::select(FAMILIES, batch).winners;
                 batch.variants.retain(|variant| winners.contains(&variant.candidate));
             }
         }

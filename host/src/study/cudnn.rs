@@ -1,6 +1,6 @@
 //! cuDNN's softmax, from a library that is opened at run time.
 
-use crate::buffers::Shape;
+use crate::study::buffers::Shape;
 use anyhow::{Context, Result, anyhow, ensure};
 use gpu_kernels::memory::Global;
 use libloading::Library;

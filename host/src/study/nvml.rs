@@ -1,7 +1,7 @@
 //! The card's clocks and the driver's release, from NVML if it is installed. Nothing is ever set.
 
-use crate::backend;
-use crate::record::Clocks;
+use crate::measure::backend;
+use crate::study::record::Clocks;
 use libloading::Library;
 use std::ffi::{CStr, CString, c_char};
 use std::sync::LazyLock;

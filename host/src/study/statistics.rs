@@ -1,6 +1,6 @@
 //! Figures drawn from raw samples. No sample is ever left out.
 
-use crate::record::{Candidate, Clocks, Measurement, Sample, Selection, Timings, Variant};
+use crate::study::record::{Candidate, Clocks, Measurement, Sample, Selection, Timings, Variant};
 use itertools::{Itertools, MinMaxResult};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::{Data, OrderStatistics, Statistics};

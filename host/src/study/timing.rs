@@ -1,9 +1,9 @@
 //! The stopwatch, and the shuffled rounds in which variants take turns at it.
 
-use crate::backend::Card;
-use crate::family::Plan;
-use crate::nvml;
-use crate::record::{Candidate, Method, Round, Sample, Timings, Variant};
+use crate::measure::backend::Card;
+use crate::study::family::Plan;
+use crate::study::nvml;
+use crate::study::record::{Candidate, Method, Round, Sample, Timings, Variant};
 use anyhow::{Context, Result};
 use std::time::{Duration, Instant};
 use widerow::device::{Graph, Queue};
@@ -147,17 +147,4 @@ impl Stopwatch for Graphs<'_> {
             in_graph_ns: per_call_ns(in_graph),
         })
     }
-}
-
-/// The time per call in one replay of a graph of `calls`.
-///
-/// # Safety
-///
-/// The graph must be safe to replay until this returns.
-pub unsafe fn replay_us(queue: &Queue, graph: &Graph, calls: u32) -> Result<f64> {
-    // SAFETY: the caller answers for the graph, and `time` waits for both replays.
-    let replay = || unsafe { queue.replay(graph) };
-    // The run queued ahead keeps the host's delay out of the interval.
-    replay()?;
-    Ok(queue.time(replay)?.as_secs_f64() * 1e6 / f64::from(calls))
 }

@@ -1,8 +1,8 @@
 //! The binary, as a user runs it.
 
 use crate::assert_mentions;
-use host::evidence::record::{Check, Evidence, Order, Verdict};
-use host::record::Folder;
+use host::study::record::Folder;
+use host::study::record::evidence::{Check, Evidence, Order, Verdict};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;

@@ -3,13 +3,13 @@
 use crate::assert_mentions;
 use gpu_kernels::Kernel;
 use gpu_kernels::protocol::{Args, SCRATCH_BYTES, local1::LOCAL1};
-use host::backend::Backend;
-use host::buffers::Shape;
-use host::evidence::bench::{Bench, Brief, Job, Trial};
-use host::evidence::record::{Order, Trace};
-use host::evidence::{expected, order, replays, traces};
-use host::family::{FAMILIES, Family, Plan, Planned};
-use host::record::{Candidate, Run};
+use host::measure::backend::Backend;
+use host::study::buffers::Shape;
+use host::study::evidence::harness::{Bench, Brief, Job, Trial};
+use host::study::evidence::{expected, order, replays, traces};
+use host::study::family::{FAMILIES, Family, Plan, Planned};
+use host::study::record::evidence::{Order, Trace};
+use host::study::record::{Candidate, Run};
 use std::cell::Cell;
 use widerow::device::{Geometry, Launch};
 

@@ -1,10 +1,10 @@
 //! The profilers' output. `ncu.txt` and `nsys.txt` are excerpts from real runs on an H100.
 
 use crate::assert_mentions;
-use host::evidence::counters::{Call, attribute};
-use host::evidence::nodes::recount;
-use host::evidence::record::{Bytes, Finding, KernelCounters, NodeCount, Verdict, Workload};
-use host::record::Candidate;
+use host::study::evidence::counters::{Call, attribute};
+use host::study::evidence::nodes::recount;
+use host::study::record::Candidate;
+use host::study::record::evidence::{Bytes, Finding, KernelCounters, NodeCount, Verdict, Workload};
 
 const NCU: &str = include_str!("ncu.txt");
 const FAST: &str = "fast_rms_softmax_f32_held8";

@@ -1,7 +1,7 @@
 //! Inputs and options that are refused.
 
 use crate::{Folder, npy_header, safetensors};
-use host::tensor::Tensor;
+use host::measure::tensor::Tensor;
 
 #[test]
 fn files_of_other_things_and_options_that_make_no_sense() {

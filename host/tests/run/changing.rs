@@ -2,7 +2,7 @@
 
 use crate::output::long_run;
 use crate::{Folder, npy_header};
-use host::tensor::Mapping;
+use host::measure::tensor::Mapping;
 use std::fs::File;
 
 const CHANGED: &str = "cannot read \"x.npy\": it changed while it was being read";

@@ -12,7 +12,7 @@ mod results;
 mod search;
 mod sweep;
 
-use host::tensor::{Tensor, Writer};
+use host::measure::tensor::{Tensor, Writer};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;

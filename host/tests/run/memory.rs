@@ -2,8 +2,8 @@
 
 use crate::output::long_run;
 use crate::{Folder, npy_header};
-use host::evidence::record::Evidence;
-use host::record::{self, Validation};
+use host::study::record::evidence::Evidence;
+use host::study::record::{self, Validation};
 
 /// Each thread takes address space, so their number is not left to the machine.
 const LIMITED: &str = "export RAYON_NUM_THREADS=2 MALLOC_ARENA_MAX=1; ulimit -v";

@@ -1,7 +1,7 @@
 //! Files that can be read, and what comes of them.
 
 use crate::{Folder, npy_header};
-use host::tensor::Stored;
+use host::measure::tensor::Stored;
 use std::fs::File;
 
 /// The values that `files/make.py` saves.

@@ -1,7 +1,7 @@
 //! `widerow sweep --input`.
 
 use crate::{Folder, safetensors};
-use host::record::{self, Input, Inputs, Run, Study};
+use host::study::record::{self, Input, Inputs, Run, Study};
 
 const SWEEP: &str = "widerow sweep --device cpu --family local1 --tile 8 --threads 32 --out record";
 

@@ -1,8 +1,8 @@
 //! The binary, as a user runs it.
 
 use crate::assert_mentions;
-use host::family::FAMILIES;
-use host::record::{self, Folder, Measurement, Outcome, Run, Validation};
+use host::study::family::FAMILIES;
+use host::study::record::{self, Folder, Measurement, Outcome, Run, Validation};
 use std::fs;
 use std::path::Path;
 use std::process::Command;

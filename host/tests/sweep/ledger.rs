@@ -3,8 +3,8 @@
 use crate::assert_mentions;
 use crate::command::{SMALL, succeed, widerow};
 use crate::record::{create, forge, overwrite};
-use host::process;
-use host::record::{self, BUDGET, Closing, Ending, Folder, Ledger, Study};
+use host::study::process;
+use host::study::record::{self, BUDGET, Closing, Ending, Folder, Ledger, Study};
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};

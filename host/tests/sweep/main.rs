@@ -10,9 +10,9 @@ mod traffic;
 mod watchdog;
 mod wrong;
 
-use host::family::{FAMILIES, Family};
-use host::record::{Candidate, Input};
-use host::validate::Answer;
+use host::study::family::{FAMILIES, Family};
+use host::study::record::{Candidate, Input};
+use host::study::validate::Answer;
 use oracle::Fixture;
 use std::sync::Mutex;
 

@@ -2,7 +2,7 @@
 
 use crate::{assert_mentions, random};
 use anyhow::{Result, bail};
-use host::record::{BUDGET, Ending, Folder, Inputs, Run, Settings, Study};
+use host::study::record::{BUDGET, Ending, Folder, Inputs, Run, Settings, Study};
 use std::fs;
 use std::path::Path;
 

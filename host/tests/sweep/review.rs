@@ -4,12 +4,13 @@ use crate::assert_mentions;
 use crate::command::{SMALL, succeed, widerow};
 use crate::record::{create, forge, overwrite};
 use crate::timing::{primary, variant};
-use host::family::FAMILIES;
-use host::record::{
+use host::measure::checksum::sha256;
+use host::study::family::FAMILIES;
+use host::study::record::{
     self, BUDGET, CardModel, Entry, LaunchResources, Measurement, Outcome, Run, Settings, Study,
     Validation,
 };
-use host::sweep::pilot;
+use host::study::sweep::pilot;
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
@@ -22,7 +23,7 @@ fn card(name: &str) -> CardModel {
 /// A finished study, with a measurement on a new grant for each of `retained_ns`.
 fn study(path: &Path, card_name: &str, retained_ns: &[u64]) -> Study {
     let study = create(path, None);
-    let hash = |kernel| record::sha256(Ptx::select(kernel, 90).unwrap().text);
+    let hash = |kernel| sha256(Ptx::select(kernel, 90).unwrap().text);
     let run = Run {
         card: Some(card(card_name)),
         ptx_sha256: [("retained".into(), hash("retained")), ("unused".into(), "0".into())].into(),

@@ -2,11 +2,11 @@
 
 use crate::{assert_mentions, candidate, family};
 use anyhow::Result;
-use host::family::{FAMILIES, Family, Role};
-use host::record::{Measurement, Sample, Timings, Variant};
-use host::statistics::{Hypothesis, Interval};
-use host::sweep::{pilot, table};
-use host::timing::{self, Stopwatch};
+use host::study::family::{FAMILIES, Family, Role};
+use host::study::record::{Measurement, Sample, Timings, Variant};
+use host::study::statistics::{Hypothesis, Interval};
+use host::study::sweep::{pilot, table};
+use host::study::timing::{self, Stopwatch};
 use std::cell::Cell;
 
 /// Reports when it was read, on a clock that all share.

@@ -2,8 +2,8 @@
 
 use crate::{MEGAKERNELS, candidate, family};
 use emulator::Traffic;
-use host::buffers::{Buffers, Shape};
-use host::record::Candidate;
+use host::study::buffers::{Buffers, Shape};
+use host::study::record::Candidate;
 use widerow::device::Emulated;
 
 fn traffic(candidate: &Candidate, shape: Shape) -> Traffic {

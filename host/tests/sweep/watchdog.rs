@@ -6,7 +6,7 @@ use gpu_kernels::Kernel;
 use gpu_kernels::barrier::Watchdog;
 use gpu_kernels::protocol::retained::{BARRIER_WORDS, RETAINED, ROW_RETAINED};
 use gpu_kernels::protocol::{Args, retained_shared_bytes};
-use host::buffers::{Buffers, Mirror};
+use host::study::buffers::{Buffers, Mirror};
 use oracle::{PROTOCOL_EPS, Reference};
 use widerow::device::{Buffer, Device, Emulated, Geometry, Launch};
 

@@ -6,12 +6,12 @@ use emulator::thread;
 use gpu_kernels::Kernel;
 use gpu_kernels::memory::Global;
 use gpu_kernels::protocol::Args;
-use host::backend::{Backend, Choice};
-use host::buffers::Buffers;
-use host::family::{Family, Plan, Planned, Request};
-use host::record::{self, Folder, Outcome, Validation};
-use host::sweep::{self, Options};
-use host::validate::{Checker, Subject};
+use host::measure::backend::{Backend, Choice};
+use host::study::buffers::Buffers;
+use host::study::family::{Family, Plan, Planned, Request};
+use host::study::record::{self, Folder, Outcome, Validation};
+use host::study::sweep::{self, Options};
+use host::study::validate::{Checker, Subject};
 use std::cell::Cell;
 use widerow::device::{Emulated, Geometry, Launch};
 

@@ -1,6 +1,6 @@
 //! `widerow window`, as a user runs it.
 
-use host::tensor::{Tensor, Writer};
+use host::measure::tensor::{Tensor, Writer};
 use oracle::window::{Block, Half, Image, Layout, Tables, Weights, channel_byte};
 use serde_json::{Value, json};
 use std::fs;

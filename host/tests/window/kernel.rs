@@ -1,8 +1,8 @@
 //! The kernel against the oracle. The emulator's approximations are exact, so nothing may differ.
 
-use host::backend::Card;
-use host::window::case::Case;
-use host::window::{scalars, stages, suite};
+use host::commands::window::case::Case;
+use host::commands::window::{scalars, stages, suite};
+use host::measure::backend::Card;
 use oracle::window::{Difference, Image, Tables, Weights};
 use widerow::device::Emulated;
 

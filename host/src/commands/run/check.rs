@@ -1,8 +1,8 @@
 //! `--check`: the rows as they were written, against the oracle's answer for the file's values.
 
 use super::engine::Formula;
-use crate::tensor::Real;
-use crate::validate::terms;
+use crate::measure::oracle_types;
+use crate::measure::tensor::Real;
 use anyhow::{Context, Result};
 use oracle::{Errors, Operation, Storage};
 use rayon::prelude::*;
@@ -19,8 +19,8 @@ pub struct Check<'a, T> {
 
 impl<'a, T: Real> Check<'a, T> {
     pub fn new(Formula { kind, scalar, weight }: Formula<'a, T>, output: DType) -> Self {
-        let operation = terms::operation(kind, scalar.into(), weight);
-        let storage = terms::storage(output);
+        let operation = oracle_types::operation(kind, scalar.into(), weight);
+        let storage = oracle_types::storage(output);
         Self { operation, storage, rows: 0, rows_with_nan: 0, worst: Errors::default() }
     }
 

@@ -1,7 +1,7 @@
 //! What is at the output's path already, and how much of it the result may replace.
 
-use crate::output::require_apart;
-use crate::tensor::{Format, Mapping, Tensor, TensorFile};
+use crate::measure::output::require_apart;
+use crate::measure::tensor::{Format, Mapping, Tensor, TensorFile};
 use anyhow::{Result, ensure};
 use std::path::Path;
 

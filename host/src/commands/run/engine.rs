@@ -1,7 +1,7 @@
 //! An operation over a batch of rows, in the precision that they were read in.
 
 use super::double;
-use crate::tensor::Real;
+use crate::measure::tensor::Real;
 use anyhow::Result;
 use rayon::prelude::*;
 use widerow::{Kind, Layout, Op, cpu};

@@ -10,9 +10,9 @@ mod tally;
 
 pub use options::Options;
 
-use crate::memory;
-use crate::output::interruption;
-use crate::tensor::{Real, Stored, Tensor, Writer};
+use crate::measure::memory;
+use crate::measure::output::interruption;
+use crate::measure::tensor::{Real, Stored, Tensor, Writer};
 use anyhow::{Context, Result, ensure};
 use check::Check;
 use destination::Destination;

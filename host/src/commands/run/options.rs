@@ -1,7 +1,7 @@
 //! The arguments of `widerow run`.
 
-use crate::console::notice;
-use crate::tensor::{Format, Stored, Tensor};
+use crate::measure::console::notice;
+use crate::measure::tensor::{Format, Stored, Tensor};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
 //! How far a long run has come, on standard error.
 
-use crate::console::{notice, show};
+use crate::measure::console::{notice, show};
 use std::io::{self, IsTerminal};
 
 /// Smaller inputs are done too soon to need it.

@@ -1,7 +1,7 @@
 //! Counts the rows that come out NaN or infinite, by cause.
 
 use super::engine::Formula;
-use crate::tensor::Real;
+use crate::measure::tensor::Real;
 use std::collections::BTreeMap;
 use std::fmt;
 use widerow::{DType, Kind};

@@ -1,12 +1,10 @@
 //! One problem's buffers, on which designs are checked and then timed.
 
 use super::Timed;
-use crate::backend::Card;
-use crate::evictor::Evictor;
-use crate::family::Workspace;
-use crate::family::fast::Mailboxes;
-use crate::timing;
-use crate::validate::terms;
+use crate::measure::backend::Card;
+use crate::measure::evictor::Evictor;
+use crate::measure::mailboxes::Mailboxes;
+use crate::measure::{graph_time, oracle_types};
 use anyhow::{Context, Result, ensure};
 use oracle::{Fixture, PROTOCOL_EPS, RowReference};
 use statrs::statistics::{Data, Median};
@@ -85,7 +83,7 @@ impl<'a> Bench<'a> {
             Kind::RmsSoftmax | Kind::RmsNorm => PROTOCOL_EPS,
             Kind::Softmax | Kind::LogSoftmax => TEMPERATURE.into(),
         };
-        let operation = terms::operation(kind, scalar, Some(&weight));
+        let operation = oracle_types::operation(kind, scalar, Some(&weight));
         Ok(Self {
             card,
             problem,
@@ -179,7 +177,7 @@ impl<'a> Bench<'a> {
             self.y.read(last * row.len(), &mut row)?;
             if !self.accepted.contains(&row) {
                 let dtype = self.problem.output;
-                self.reference.check(last, &decode(dtype, &row), terms::storage(dtype))?;
+                self.reference.check(last, &decode(dtype, &row), oracle_types::storage(dtype))?;
                 self.accepted.push(row.clone());
             }
             anyhow::Ok(queue.capture_launches(&launches, self.calls)?)
@@ -189,6 +187,6 @@ impl<'a> Bench<'a> {
 
     fn sample_us(&self, graph: &Graph) -> Result<f64> {
         // SAFETY: as in `checked_graph`.
-        unsafe { timing::replay_us(&self.card.queue, graph, self.calls) }
+        unsafe { graph_time::replay_us(&self.card.queue, graph, self.calls) }
     }
 }

@@ -3,9 +3,9 @@
 mod bench;
 mod problems;
 
-use crate::backend::Card;
-use crate::console::notice;
-use crate::evictor::Evictor;
+use crate::measure::backend::Card;
+use crate::measure::console::notice;
+use crate::measure::evictor::Evictor;
 use anyhow::{Context, Result};
 use bench::Bench;
 use itertools::Itertools;

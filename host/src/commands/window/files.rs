@@ -1,9 +1,9 @@
 //! A user's inputs, and the outputs as files. All are in natural channel order.
 
 use super::picture;
-use crate::console::notice;
-use crate::output::Partial;
-use crate::tensor::{Mapping, Tensor, TensorFile, Writer};
+use crate::measure::console::notice;
+use crate::measure::output::Partial;
+use crate::measure::tensor::{Mapping, Tensor, TensorFile, Writer};
 use anyhow::{Context, Result, bail, ensure};
 use oracle::window::{IMAGE_BYTES, Image, Outputs, Weights};
 use std::collections::HashMap;

@@ -11,9 +11,9 @@ pub mod suite;
 
 pub use options::Options;
 
-use crate::backend::Backend;
-use crate::console::notice;
-use crate::output::{Partial, interruption, require_apart};
+use crate::measure::backend::Backend;
+use crate::measure::console::notice;
+use crate::measure::output::{Partial, interruption, require_apart};
 use anyhow::{Result, ensure};
 use case::Case;
 use oracle::window::{Image, Weights};

@@ -1,6 +1,6 @@
 //! The command line of `widerow window`.
 
-use crate::backend::Choice;
+use crate::measure::backend::Choice;
 use std::path::PathBuf;
 
 #[derive(Debug, clap::Args)]

@@ -1,8 +1,8 @@
 //! What a run found: printed as it comes, and saved as JSON.
 
 use super::case::{CALLS, Case};
-use crate::output::Partial;
-use crate::record::sha256;
+use crate::measure::checksum::sha256;
+use crate::measure::output::Partial;
 use anyhow::Result;
 use itertools::Itertools;
 use oracle::window::Difference;

@@ -4,16 +4,16 @@ mod catalogue;
 mod file;
 mod frame;
 mod header;
-mod lost_pages;
 mod mapping;
 mod npy;
+mod sigbus;
 mod write;
 
 pub use file::TensorFile;
 pub use mapping::Mapping;
 pub use write::{Format, Writer};
 
-use crate::console::notice;
+use crate::measure::console::notice;
 use anyhow::Result;
 use header::Header;
 use oracle::window::Half;

@@ -2,7 +2,7 @@
 
 use super::TensorFile;
 use super::frame::Frame;
-use crate::output::Partial;
+use crate::measure::output::Partial;
 use anyhow::{Context, Result, bail, ensure};
 use std::ops::Range;
 use std::path::Path;

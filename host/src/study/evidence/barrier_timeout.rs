@@ -1,10 +1,11 @@
 //! Launches each kernel that waits on global memory with one block missing.
 
-use super::bench::{Bench, Job, Trial};
-use super::record::{Desertion, Finding};
-use super::rig::Rig;
-use crate::buffers::Mirror;
-use crate::family::fast;
+use super::harness::{Bench, Job, Trial};
+use super::instrumented::Rig;
+use crate::measure::mailboxes::Mailboxes;
+use crate::study::buffers::Mirror;
+use crate::study::family::fast;
+use crate::study::record::evidence::{Desertion, Finding};
 use anyhow::{Context, Result, ensure};
 use gpu_kernels::protocol::Args;
 use gpu_kernels::protocol::retained::{RETAINED, ROW_RETAINED};
@@ -42,7 +43,7 @@ fn megakernel(trial: &Trial) -> Result<Desertion> {
 }
 
 fn mailbox(trial: &Trial, schedule: &Schedule) -> Result<Desertion> {
-    let mailboxes = fast::Mailboxes::new(trial.bench.device())?;
+    let mailboxes = Mailboxes::new(trial.bench.device())?;
     let (kernel, mut geometry, mut args) =
         schedule.parts(&fast::operands(trial.buffers), mailboxes.workspace());
     let whole = Launch::new(kernel, geometry, args);

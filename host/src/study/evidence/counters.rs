@@ -1,10 +1,10 @@
 //! Nsight Compute's counters, for one cold call and one warm call of each winner and mask.
 
-use super::bench::{Bench, Trial};
 use super::exercise::Task;
 use super::expected;
-use super::record::{Bytes, Counters, Finding, KernelCounters, Traffic};
-use super::session::Host;
+use super::harness::{Bench, Trial};
+use super::runner::Host;
+use crate::study::record::evidence::{Bytes, Counters, Finding, KernelCounters, Traffic};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};

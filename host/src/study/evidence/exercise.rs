@@ -1,9 +1,9 @@
 //! `widerow exercise`: the process that launches kernels for one check.
 
-use super::bench::{Bench, Brief};
-use super::record::{Finding, Verdict};
-use super::{counters, desertion, nodes, replays, sanitizers, traces};
-use crate::family::Family;
+use super::harness::{Bench, Brief};
+use super::{barrier_timeout, counters, nodes, replays, sanitizers, traces};
+use crate::study::family::Family;
+use crate::study::record::evidence::{Finding, Verdict};
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use gpu_kernels::probe::Mistake;
@@ -58,7 +58,7 @@ pub fn run(options: &Options, families: &[Family]) -> Result<()> {
         Task::Race => sanitizers::make(bench, Mistake::Race),
         Task::Gatecrash => sanitizers::make(bench, Mistake::Gatecrash),
         Task::Replay => write(replays::exercise(bench)?),
-        Task::Desert => write(desertion::exercise(bench)?),
+        Task::Desert => write(barrier_timeout::exercise(bench)?),
     }
 }
 

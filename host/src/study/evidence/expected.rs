@@ -1,8 +1,8 @@
 //! What each family's source says of its launches and its traffic.
 
-use super::bench::Trial;
-use super::record::Bytes;
-use crate::family::Role;
+use super::harness::Trial;
+use crate::study::family::Role;
+use crate::study::record::evidence::Bytes;
 use gpu_kernels::protocol::retained::{RELOAD_X, ROUND_TRIP_E};
 
 /// The kernels in one call.

@@ -1,12 +1,12 @@
 //! The workloads that the checks run, and the device that they run on.
 
-use super::record::{Finding, Verdict, Workload};
-use crate::backend::{Backend, Card};
-use crate::buffers::{Buffers, Shape};
-use crate::family::{Family, Plan, Request, Role, fast};
-use crate::memory;
-use crate::record::{Candidate, Input, Run};
-use crate::validate::{Answer, Checker, Subject};
+use crate::measure::backend::{Backend, Card};
+use crate::measure::memory;
+use crate::study::buffers::{Buffers, Shape};
+use crate::study::family::{Family, Plan, Request, Role, fast};
+use crate::study::record::evidence::{Finding, Verdict, Workload};
+use crate::study::record::{Candidate, Input, Run};
+use crate::study::validate::{Answer, Checker, Subject};
 use anyhow::{Result, ensure};
 use emulator::Stall;
 use gpu_kernels::WARP_LANES;

@@ -1,6 +1,6 @@
 //! A plan's launches again, with other kernels and a workspace that can be read and zeroed.
 
-use super::bench::Trial;
+use super::harness::Trial;
 use anyhow::{Context, Result, ensure};
 use gpu_kernels::Kernel;
 use gpu_kernels::barrier::Watchdog;

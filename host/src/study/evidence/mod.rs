@@ -1,34 +1,35 @@
 //! `widerow evidence`: traces, sanitizers, counters, node counts and the barriers' stress test.
 //!
-//! This process launches nothing. Each check is a [`session`] that starts `widerow exercise`,
+//! This process launches nothing. Each check is a [`runner`] that starts `widerow exercise`,
 //! under an outside tool or not, so that a fault or a hang is recorded and ends only that check.
 
-pub mod bench;
+pub mod barrier_timeout;
 pub mod counters;
-pub mod desertion;
 pub mod exercise;
 pub mod expected;
+pub mod harness;
 pub mod nodes;
 pub mod order;
-pub mod record;
+
+mod instrumented;
 pub mod replays;
-mod rig;
+mod runner;
 pub mod sanitizers;
-mod session;
 mod table;
 pub mod traces;
 
-use crate::console::{notice, printable};
-use crate::record::{self as stored, Candidate, Folder, Run, Selection, Study, Validation};
-use crate::statistics::PRIMARY_BATCH;
-use crate::{memory, report, sweep};
+use crate::measure::console::{notice, printable};
+use crate::measure::memory;
+use crate::study::record::evidence::{Barriers, Part, Verdict};
+use crate::study::record::{self as stored, Candidate, Folder, Run, Selection, Study, Validation};
+use crate::study::statistics::PRIMARY_BATCH;
+use crate::study::{report, sweep};
 use anyhow::{Context, Result, ensure};
-use bench::Brief;
 use clap::ValueEnum;
 use exercise::Task;
+use harness::Brief;
 use itertools::Itertools;
-use record::{Barriers, Part, Verdict};
-use session::Host;
+use runner::Host;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::OnceLock;

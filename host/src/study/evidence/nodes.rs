@@ -1,10 +1,11 @@
 //! The nodes in the graph of one call, by the driver's count and by Nsight Systems'.
 
-use super::bench::{Bench, Trial};
 use super::exercise::Task;
 use super::expected;
-use super::record::{Finding, NodeCount, Nodes};
-use super::session::Host;
+use super::harness::{Bench, Trial};
+use super::runner::Host;
+use crate::study::family::Captured;
+use crate::study::record::evidence::{Finding, NodeCount, Nodes};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
@@ -14,7 +15,7 @@ const REPORT: &str = "graphs.nsys-rep";
 /// Captures each winner's graph, and launches it once. No other kernel runs.
 pub fn exercise(bench: &Bench) -> Result<impl Iterator<Item = Finding<NodeCount>>> {
     let count = |trial: &Trial| {
-        let graph = trial.bench.backend.capture(&trial.plan)?;
+        let graph = Captured::new(&trial.bench.backend, &trial.plan)?;
         trial.check(0, || graph.replay())?;
         let counted = graph.nodes()?.context("the emulator has no graphs")?;
         Ok(NodeCount { expected: expected::nodes(trial), counted })

@@ -1,6 +1,6 @@
 //! The checker of traces. It reads tickets and never the clock, so no tie can pass for an order.
 
-use super::record::{Order, TileTrace, Trace};
+use crate::study::record::evidence::{Order, TileTrace, Trace};
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use std::collections::BTreeMap;

@@ -1,13 +1,13 @@
 //! Replays the graph of each kernel that waits, on changing input and beside other streams. Each
 //! graph ends in a kernel that checks every bit of that replay's output on the device.
 
-use super::bench::{Bench, Job, Trial};
-use super::record::{Finding, Replays};
-use crate::backend::Card;
-use crate::buffers::Mirror;
-use crate::{family, memory};
+use super::harness::{Bench, Job, Trial};
+use crate::measure::backend::Card;
+use crate::measure::{copy, memory};
+use crate::study::buffers::Mirror;
+use crate::study::record::evidence::{Finding, Replays};
 use anyhow::{Context, Result, ensure};
-use gpu_kernels::copy;
+use gpu_kernels::copy::Args;
 use gpu_kernels::probe::{AUDIT, Audit, Tally};
 use itertools::Itertools;
 use std::num::NonZero;
@@ -162,9 +162,8 @@ fn beside_copies(gpu: &Gpu, work: impl FnOnce() -> Result<()>) -> Result<u64> {
     let compete = || -> Result<()> {
         let (x, y) = (gpu.allocate(4 * WORDS as usize)?, gpu.allocate(4 * WORDS as usize)?);
         let vectors_per_thread = 4;
-        let args =
-            copy::Args { x: x.global(), y: y.global(), words: WORDS.into(), vectors_per_thread };
-        let launch = family::copy::launch(args, THREADS);
+        let args = Args { x: x.global(), y: y.global(), words: WORDS.into(), vectors_per_thread };
+        let launch = copy::launch(args, THREADS);
         let (queue, graph) = own_stream(gpu, &[launch], COPIES_PER_GRAPH)?;
         while !stop.load(Relaxed) {
             // SAFETY: the grid covers both buffers, which outlive the wait.

@@ -1,10 +1,11 @@
 //! The processes of one check: their scratch folder, their output, and the verdict on them.
 
-use super::bench::Brief;
 use super::exercise::{BRIEF, FINDINGS, Task};
-use super::record::{Check, Checked, Finding, Verdict};
-use crate::record::Phase;
-use crate::{memory, process};
+use super::harness::Brief;
+use crate::measure::memory;
+use crate::study::process;
+use crate::study::record::Phase;
+use crate::study::record::evidence::{Check, Checked, Finding, Verdict};
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use std::process::Command;

@@ -1,11 +1,11 @@
 //! compute-sanitizer's three tools, each over every workload and over a planted mistake.
 
-use super::bench::{Bench, Trial};
 use super::exercise::Task;
-use super::record::{Check, Checked, Finding, Sanitizer, Sanitizers};
-use super::session::Host;
-use crate::buffers::Shape;
-use crate::memory;
+use super::harness::{Bench, Trial};
+use super::runner::Host;
+use crate::measure::memory;
+use crate::study::buffers::Shape;
+use crate::study::record::evidence::{Check, Checked, Finding, Sanitizer, Sanitizers};
 use anyhow::{Context, Result, ensure};
 use gpu_kernels::WARP_LANES;
 use gpu_kernels::probe::{CANARY, Canary, Mistake};

@@ -1,7 +1,7 @@
 //! The lines that follow each part's verdicts on standard output.
 
 use super::counters::total;
-use super::record::*;
+use crate::study::record::evidence::*;
 
 fn lines<T>(checked: &Checked<T>, describe: impl Fn(&T) -> String) -> Vec<String> {
     let line = |Finding { workload, verdict, data }: &Finding<T>| match (verdict, data) {

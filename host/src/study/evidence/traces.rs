@@ -1,10 +1,10 @@
 //! Takes a trace of each family that has instrumented twins.
 
-use super::bench::{Bench, Trial};
+use super::harness::{Bench, Trial};
+use super::instrumented::{Rig, twin};
 use super::order;
-use super::record::{Finding, Order, Span, TileTrace, Trace};
-use super::rig::{Rig, twin};
-use crate::record::Candidate;
+use crate::study::record::Candidate;
+use crate::study::record::evidence::{Finding, Order, Span, TileTrace, Trace};
 use anyhow::Result;
 use gpu_kernels::protocol::traced::{STAMPS_PER_TILE, Stamp, TracedArgs};
 use itertools::Itertools;

@@ -1,13 +1,12 @@
 //! The plain copy. Its W is the number of elements that one block moves.
 
 use super::{Plan, Planned, Request, Tiling};
-use crate::buffers::Shape;
-use crate::record::Settings;
+use crate::measure::copy::{VECTOR_ELEMENTS, launch};
+use crate::study::buffers::Shape;
+use crate::study::record::Settings;
 use anyhow::Result;
-use gpu_kernels::copy::{Args, COPY, MAX_VECTORS_PER_THREAD};
-use widerow::device::{Device, Geometry, Launch};
-
-const VECTOR_ELEMENTS: u32 = 4;
+use gpu_kernels::copy::{Args, MAX_VECTORS_PER_THREAD};
+use widerow::device::Device;
 
 pub fn tilings(_: &dyn Device, _: Shape, _: &Settings) -> Result<Vec<Tiling>> {
     let with_threads = |threads| {
@@ -28,10 +27,4 @@ pub fn plan<'a>(request: &Request<'a>) -> Result<Planned<'a>> {
     let args = Args { x: buffers.x.global(), y: buffers.y.global(), words, vectors_per_thread };
     // SAFETY: the grid covers the two buffers, which are aligned and hold `words` words each.
     Ok(Planned::Ready(unsafe { Plan::new(request, vec![launch(args, threads)], None) }))
-}
-
-/// A grid that just covers the words.
-pub fn launch(args: Args, threads: u32) -> Launch {
-    let tile = threads * args.vectors_per_thread * VECTOR_ELEMENTS;
-    Launch::new(COPY, Geometry::new(args.words.div_ceil(tile.into()) as u32, threads), args)
 }

@@ -1,14 +1,15 @@
 //! The product's own kernel. The planner lays it out, so its W and T are reported and not chosen.
 
 use super::{Plan, Planned, Request, Tiling, Workspace};
-use crate::buffers::{Buffers, Shape};
-use crate::record::Settings;
-use anyhow::{Result, ensure};
+use crate::measure::mailboxes::Mailboxes;
+use crate::study::buffers::{Buffers, Shape};
+use crate::study::record::Settings;
+use anyhow::Result;
 use gpu_kernels::WARP_LANES;
 use oracle::PROTOCOL_EPS;
 use widerow::DType;
-use widerow::device::{Buffer, Device};
-use widerow::planner::{self, Kind, Operands, Problem, Schedule, WORKSPACE_BYTES};
+use widerow::device::Device;
+use widerow::planner::{self, Kind, Operands, Problem, Schedule};
 
 pub fn problem(shape: Shape) -> Problem {
     let (kind, input, output) = (Kind::RmsSoftmax, DType::F32, DType::F32);
@@ -56,25 +57,8 @@ pub fn with_schedule<'a>(request: &Request<'a>, schedule: &Schedule) -> Result<P
     Ok(unsafe { Plan::new(request, vec![launch], Some(Box::new(mailboxes))) })
 }
 
-/// The fast kernel's workspace, and then its status word.
-pub struct Mailboxes(pub Buffer);
-
-impl Mailboxes {
-    pub fn new(device: &dyn Device) -> Result<Self> {
-        Ok(Self(device.allocate(WORKSPACE_BYTES + size_of::<u32>())?))
-    }
-
-    pub fn workspace(&self) -> planner::Workspace {
-        let address = self.0.address();
-        planner::Workspace { address, status: address + WORKSPACE_BYTES as u64 }
-    }
-}
-
 impl Workspace for Mailboxes {
     fn check(&self) -> Result<()> {
-        let mut status = [0u32];
-        self.0.read(WORKSPACE_BYTES, &mut status)?;
-        ensure!(status == [0], "a block timed out at its mailbox");
-        Ok(())
+        Mailboxes::check(self)
     }
 }

@@ -1,8 +1,8 @@
 //! The library-assisted control: two launches of RMS preprocessing, then cuDNN's softmax.
 
 use super::{Planned, Request, tiled};
-use crate::cudnn::{self, Softmax};
-use crate::memory;
+use crate::measure::memory;
+use crate::study::cudnn::{self, Softmax};
 use anyhow::{Context, Result};
 use gpu_kernels::protocol::{local3, logits};
 

@@ -1,7 +1,7 @@
 //! Plans whose phases are separated by barriers inside one cooperative launch.
 
 use super::{Plan, Planned, Request, Workspace, tiled};
-use crate::buffers::{Guarded, Mirror};
+use crate::study::buffers::{Guarded, Mirror};
 use anyhow::{Result, ensure};
 use gpu_kernels::Kernel;
 use gpu_kernels::barrier::{ARRIVALS_MASK, Watchdog};

@@ -1,16 +1,18 @@
 //! The families of kernels that a sweep compares. A new family is one row of [`FAMILIES`].
 
-pub mod copy;
+mod captured;
+mod copy;
 pub mod fast;
 mod library;
 mod megakernel;
 mod plan;
 mod tiled;
 
+pub use captured::Captured;
 pub use plan::{Plan, Planned, Request, Workspace};
 
-use crate::buffers::{Buffers, Shape};
-use crate::record::{Candidate, Settings};
+use crate::study::buffers::{Buffers, Shape};
+use crate::study::record::{Candidate, Settings};
 use anyhow::{Context, Result};
 use gpu_kernels::protocol::retained::{self, RELOAD_X, ROUND_TRIP_E};
 use gpu_kernels::protocol::{local1, local2, local3};

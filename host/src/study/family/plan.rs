@@ -1,7 +1,7 @@
 //! What a family is asked for, and what it answers.
 
-use crate::buffers::Buffers;
-use crate::cudnn::Softmax;
+use crate::study::buffers::Buffers;
+use crate::study::cudnn::Softmax;
 use anyhow::{Result, bail};
 use widerow::device::{Device, Graph, Launch, Queue};
 

@@ -1,6 +1,7 @@
 //! Compressed archives, and that of the sources which this binary was built from.
 
-use super::store::{Named, sha256};
+use super::store::Named;
+use crate::measure::checksum::sha256;
 use flate2::{Compression, write::GzEncoder};
 use std::io;
 use std::sync::LazyLock;

@@ -1,7 +1,8 @@
 //! The check that ends a command which has run phases.
 
 use super::{CLOSING, Study, now_utc};
-use crate::{backend, cudnn, process};
+use crate::measure::backend;
+use crate::study::{cudnn, process};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::fmt;

@@ -1,7 +1,7 @@
 //! The user's own rows, which `sweep --input` studies in place of random ones.
 
-use crate::console::is_control;
-use crate::tensor::Tensor;
+use crate::measure::console::is_control;
+use crate::measure::tensor::Tensor;
 use anyhow::{Context, Result, ensure};
 use oracle::{InputError, Matrix};
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,6 @@
 //! What `widerow evidence` stores. `docs/evidence.md` describes it.
 
-use crate::record::{Candidate, Folder};
+use super::{Candidate, Folder};
 use anyhow::Result;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fmt;

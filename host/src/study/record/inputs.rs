@@ -2,7 +2,7 @@
 
 use super::store::{Folder, INPUTS};
 use super::{RUN, Run, Study};
-use crate::buffers::Shape;
+use crate::study::buffers::Shape;
 use anyhow::{Context, Result, ensure};
 use oracle::{Fixture, Matrix};
 use serde::{Deserialize, Serialize};

@@ -3,6 +3,7 @@
 mod archive;
 mod closing;
 mod data;
+pub mod evidence;
 mod inputs;
 mod ledger;
 mod measurement;
@@ -16,7 +17,7 @@ pub use data::Data;
 pub use inputs::{Input, Inputs, SavedInput};
 pub use ledger::{Attempt, BUDGET, Ending, Ledger};
 pub use measurement::*;
-pub use store::{Folder, Named, sha256};
+pub use store::{Folder, Named};
 pub use study::{Phase, Study, now_utc};
 pub use validation::*;
 pub use verify::{VerifyOptions, verify};

@@ -6,9 +6,9 @@
 
 use super::study::RAW;
 use super::{CLOSING, LEDGER, PAGE, PILOT, RUN, SELECTION, SUMMARY, VALIDATION};
+use crate::measure::checksum::sha256;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -29,10 +29,6 @@ pub type Named = (String, Vec<u8>);
 struct Versioned<T> {
     version: u32,
     data: T,
-}
-
-pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    format!("{:x}", Sha256::digest(bytes))
 }
 
 /// The file `NAME.json`.

@@ -3,8 +3,8 @@
 use super::Record;
 use super::document::Look::{Bad, Number, Prose, Words};
 use super::document::{Block, table, text};
-use crate::evidence::record::{Check, Verdict};
-use crate::record::{Attempt, Ending};
+use crate::study::record::evidence::{Check, Verdict};
+use crate::study::record::{Attempt, Ending};
 use itertools::Itertools;
 
 /// Where each failure happened, and what it was.

@@ -1,6 +1,6 @@
 //! A report as data, and its two renderings. All text is escaped here and nowhere else.
 
-use crate::console::printable;
+use crate::measure::console::printable;
 use itertools::Itertools;
 
 const STYLE: &str = include_str!("page.css");

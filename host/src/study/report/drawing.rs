@@ -1,6 +1,6 @@
 //! The page's SVG drawings, made from numbers alone.
 
-use crate::evidence::record::{Span, Trace};
+use crate::study::record::evidence::{Span, Trace};
 use itertools::Itertools;
 
 /// A dot for each round, about a line at zero.

@@ -4,8 +4,8 @@ use super::document::Look::{Bad, Number, Prose, Words};
 use super::document::{Block, Cell, table, text};
 use super::times::introduced;
 use super::{Record, drawing};
-use crate::evidence::counters;
-use crate::evidence::record::{
+use crate::study::evidence::counters;
+use crate::study::record::evidence::{
     Bytes, Checked, KernelCounters, NodeCount, Order, Traffic, Verdict, Workload,
 };
 use itertools::{Itertools, chain};

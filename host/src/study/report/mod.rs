@@ -7,8 +7,8 @@ mod evidence;
 mod times;
 mod tuning;
 
-use crate::evidence::record::Evidence;
-use crate::record::{
+use crate::study::record::evidence::Evidence;
+use crate::study::record::{
     self, Closing, Folder, Ledger, Measurement, Named, PAGE, Run, SUMMARY, Selection, Study,
     Timings, Validation,
 };

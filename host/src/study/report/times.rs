@@ -3,10 +3,10 @@
 use super::document::Look::{Bar, Drawing, Number, Prose, Words};
 use super::document::{Block, Cell, table, text};
 use super::{Record, account, drawing};
-use crate::family::{FAMILIES, Family, Role};
-use crate::record::{Candidate, Measurement, Selection, Timings, Variant};
-use crate::statistics::{CLAIMED_SPEED_UP, EVENT, IN_GRAPH, Interval, PRIMARY_BATCH};
-use crate::sweep;
+use crate::study::family::{FAMILIES, Family, Role};
+use crate::study::record::{Candidate, Measurement, Selection, Timings, Variant};
+use crate::study::statistics::{CLAIMED_SPEED_UP, EVENT, IN_GRAPH, Interval, PRIMARY_BATCH};
+use crate::study::sweep;
 use itertools::{Itertools, chain};
 
 /// One batch of one measurement.

@@ -4,9 +4,9 @@ use super::Record;
 use super::document::Look::{Bad, Heat, Number, Prose, Words};
 use super::document::{Block, table};
 use super::times::{first_unfolded, introduced};
-use crate::family::{FAMILIES, Family, Role};
-use crate::record::{Timings, Variant};
-use crate::sweep::pilot;
+use crate::study::family::{FAMILIES, Family, Role};
+use crate::study::record::{Timings, Variant};
+use crate::study::sweep::pilot;
 use itertools::{Itertools, chain};
 
 /// A candidate this many times as slow as its family's best has the fullest colour.

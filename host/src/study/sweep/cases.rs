@@ -1,6 +1,6 @@
 //! The inputs on which candidates are validated.
 
-use crate::record::{Input, Settings};
+use crate::study::record::{Input, Settings};
 use oracle::{Fixture, tail_widths, thirty_three_tile_width};
 
 /// The near-zero fixture has four kinds of row.

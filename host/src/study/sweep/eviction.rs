@@ -1,9 +1,9 @@
 //! The diagnostic that times single calls with the cache warm, and after it has been evicted.
 
-use crate::backend::Card;
-use crate::evictor::Evictor;
-use crate::record::{Evicted, Eviction, Method, Variant};
-use crate::timing::{self, Graphs, MEASUREMENT, Stopwatch};
+use crate::measure::backend::Card;
+use crate::measure::evictor::Evictor;
+use crate::study::record::{Evicted, Eviction, Method, Variant};
+use crate::study::timing::{self, Graphs, MEASUREMENT, Stopwatch};
 use anyhow::Result;
 
 pub const BATCHES: [u32; 2] = [16, 64];

@@ -3,16 +3,18 @@
 use super::cases::Case;
 use super::options::Scale;
 use super::{MEASUREMENTS, eviction, start, validation};
-use crate::backend::{self, Card};
-use crate::buffers::Buffers;
-use crate::family::{Family, Planned, Role};
-use crate::record::{
+use crate::measure::backend::{self, Card};
+use crate::measure::checksum::sha256;
+use crate::measure::memory;
+use crate::study::buffers::Buffers;
+use crate::study::family::{Family, Planned, Role};
+use crate::study::record::{
     self, Candidate, ColdBatch, ColdVariant, Folder, Inputs, Measurement, Origin, Phase, Run,
     Selection, Settings, Study, Validation, Wrong,
 };
-use crate::timing::{self, Graphs};
-use crate::validate::{Answer, Checker, Subject};
-use crate::{cudnn, memory, process};
+use crate::study::timing::{self, Graphs};
+use crate::study::validate::{Answer, Checker, Subject};
+use crate::study::{cudnn, process};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::PathBuf;
 use std::process::Command;
@@ -78,7 +80,7 @@ pub fn run(options: &Options, families: &[Family]) -> Result<()> {
 fn machine() -> String {
     let read = |name| fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok();
     let parts = [read("hostname"), read("random/boot_id"), backend::card_uuid()];
-    record::sha256(parts.map(Option::unwrap_or_default).concat())[..16].to_owned()
+    sha256(parts.map(Option::unwrap_or_default).concat())[..16].to_owned()
 }
 
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, u64)> {

@@ -2,7 +2,7 @@
 
 mod cases;
 mod eviction;
-pub mod measure;
+pub mod measurement;
 mod options;
 pub mod pilot;
 mod start;
@@ -12,11 +12,12 @@ mod validation;
 pub use options::{Options, is_protocol_search};
 pub use start::same_device;
 
-use crate::backend::{Backend, Card};
-use crate::console::notice;
-use crate::family::{Family, Role};
-use crate::record::{self, BUDGET, Outcome, Run, Settings, Study, Validation, Wrong};
-use crate::{cudnn, memory, report};
+use crate::measure::backend::{Backend, Card};
+use crate::measure::console::notice;
+use crate::measure::memory;
+use crate::study::family::{Family, Role};
+use crate::study::record::{self, BUDGET, Outcome, Run, Settings, Study, Validation, Wrong};
+use crate::study::{cudnn, report};
 use anyhow::{Result, bail};
 use options::Scale;
 use std::fmt::Arguments;
@@ -112,7 +113,7 @@ fn time(
     let count = MEASUREMENTS.max(taken + u32::from(one_more));
     for number in taken + 1..=count {
         progress(format_args!("measuring in a fresh process, {number} of {count}"));
-        let measure = |phase: &_| measure::in_fresh_process(study, phase, number);
+        let measure = |phase: &_| measurement::in_fresh_process(study, phase, number);
         measurements.push(study.phase(&record::measurement_phase(number), BUDGET, measure)?);
     }
     table::measurements(out, &selections, &measurements)?;

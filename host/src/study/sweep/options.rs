@@ -1,9 +1,9 @@
 //! The sweep's flags, their defaults on each kind of device, and their limits.
 
-use crate::backend::{Backend, Choice};
-use crate::family::{Family, Role};
-use crate::record::{Candidate, Data, Settings};
-use crate::statistics::PRIMARY_BATCH;
+use crate::measure::backend::{Backend, Choice};
+use crate::study::family::{Family, Role};
+use crate::study::record::{Candidate, Data, Settings};
+use crate::study::statistics::PRIMARY_BATCH;
 use anyhow::{Result, bail, ensure};
 use clap::value_parser;
 use gpu_kernels::WARP_LANES;

@@ -2,12 +2,12 @@
 
 use super::cases::Case;
 use super::progress;
-use crate::backend::Card;
-use crate::buffers::Buffers;
-use crate::family::{Family, Role};
-use crate::record::{Candidate, Inputs, Selection, Settings, Study, Timings, Validation};
-use crate::statistics::Measure;
-use crate::timing::{self, Graphs};
+use crate::measure::backend::Card;
+use crate::study::buffers::Buffers;
+use crate::study::family::{Family, Role};
+use crate::study::record::{Candidate, Inputs, Selection, Settings, Study, Timings, Validation};
+use crate::study::statistics::Measure;
+use crate::study::timing::{self, Graphs};
 use anyhow::Result;
 
 pub fn run(

@@ -1,10 +1,11 @@
 //! The record that a sweep works on, new or continued, and the device that goes with it.
 
 use super::options::{Options, Scale};
-use crate::backend::{Backend, Card, Choice};
-use crate::family::Family;
-use crate::nvml;
-use crate::record::{self, CardModel, Folder, Outcome, Run, Study, Validation};
+use crate::measure::backend::{Backend, Card, Choice};
+use crate::measure::checksum::sha256;
+use crate::study::family::Family;
+use crate::study::nvml;
+use crate::study::record::{self, CardModel, Folder, Outcome, Run, Study, Validation};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
@@ -86,7 +87,7 @@ pub fn same_device(folder: &Folder) -> Result<Backend> {
 
 fn ptx_hashes(capability: u32) -> BTreeMap<String, String> {
     let loaded = Ptx::all().iter().filter_map(|ptx| Ptx::select(ptx.kernel, capability));
-    loaded.map(|ptx| (ptx.kernel.to_owned(), record::sha256(ptx.text))).collect()
+    loaded.map(|ptx| (ptx.kernel.to_owned(), sha256(ptx.text))).collect()
 }
 
 pub fn card_model(card: &Card) -> CardModel {

@@ -1,12 +1,14 @@
 //! What a sweep prints. Every figure comes from the record.
 
-use crate::console::printable;
-use crate::family::{Family, Role};
-use crate::record::{
+use crate::measure::console::printable;
+use crate::study::family::{Family, Role};
+use crate::study::record::{
     Candidate, LaunchResources, Measurement, Outcome, Run, Selection, Settings, Tally, Timings,
     Validation,
 };
-use crate::statistics::{CLAIMED_SPEED_UP, EVENT, Hypothesis, IN_GRAPH, Interval, PRIMARY_BATCH};
+use crate::study::statistics::{
+    CLAIMED_SPEED_UP, EVENT, Hypothesis, IN_GRAPH, Interval, PRIMARY_BATCH,
+};
 use gpu_kernels::WARP_LANES;
 use itertools::Itertools;
 use std::io::{Result, Write};

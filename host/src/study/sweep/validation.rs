@@ -3,16 +3,16 @@
 use super::cases::Case;
 use super::options::Scale;
 use super::progress;
-use crate::backend::Backend;
-use crate::buffers::{Buffers, Shape};
-use crate::console::notice;
-use crate::family::{Family, Plan, Planned, Role, Tiling};
-use crate::memory;
-use crate::record::{
+use crate::measure::backend::Backend;
+use crate::measure::console::notice;
+use crate::measure::memory;
+use crate::study::buffers::{Buffers, Shape};
+use crate::study::family::{Family, Plan, Planned, Role, Tiling};
+use crate::study::record::{
     Candidate, Coverage, Entry, Inputs, LaunchResources, Outcome, Settings, Study, Validation,
     Wrong,
 };
-use crate::validate::{Answer, Checker, Subject};
+use crate::study::validate::{Answer, Checker, Subject};
 use anyhow::{Context, Result};
 use oracle::Errors;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,6 +1,6 @@
 //! The oracle's answer for one input, kept by row so that rows are judged in parallel.
 
-use crate::record::Input;
+use crate::study::record::Input;
 use anyhow::Result;
 use oracle::{Errors, Matrix, Mismatch, PROTOCOL_EPS, Quantity, Reference, TileReference};
 use rayon::prelude::*;

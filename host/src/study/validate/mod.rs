@@ -1,14 +1,13 @@
 //! Judges what a plan leaves in memory.
 
 mod answer;
-pub mod terms;
 
 pub use answer::Answer;
 
-use crate::backend::Backend;
-use crate::buffers::{Buffers, Mirror, first_written};
-use crate::family::{Family, Plan, Role};
-use crate::record::Candidate;
+use crate::measure::backend::Backend;
+use crate::study::buffers::{Buffers, Mirror, first_written};
+use crate::study::family::{Captured, Family, Plan, Role};
+use crate::study::record::Candidate;
 use anyhow::{Context, Result, bail};
 use oracle::{Errors, Quantity};
 use rayon::prelude::*;
@@ -70,7 +69,7 @@ impl<'a> Checker<'a> {
     ) -> Result<Errors> {
         let direct = (self.check(subject, first, || subject.plan.run()))
             .with_context(|| format!("{first}, direct launch"))?;
-        let graph = backend.capture(subject.plan).context("graph capture")?;
+        let graph = Captured::new(backend, subject.plan).context("graph capture")?;
         self.check_repeat(subject, first, || graph.replay())
             .with_context(|| format!("{first}, captured graph"))?;
         let replayed = (self.check(subject, changed, || graph.replay()))

@@ -1,0 +1,6 @@
+//! The subcommands that stand apart from the study, such as those that users run on their files.
+
+pub mod info;
+pub mod run;
+pub mod search;
+pub mod window;
