@@ -3,8 +3,8 @@
 use crate::measure::console::printable;
 use crate::study::family::FAMILIES;
 use crate::study::record::{self, CardModel, Folder, Run, Timings, Variant};
+use crate::study::selection;
 use crate::study::statistics::{EVENT, IN_GRAPH, Interval, Measure};
-use crate::study::sweep::pilot;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use statrs::statistics::Statistics;
@@ -120,7 +120,7 @@ impl Side {
             // It has only a pilot, whose winners stand in.
             timings = folder.find(record::PILOT)?.unwrap_or_default();
             for batch in &mut timings {
-                let winners = pilot::select(FAMILIES, batch).winners;
+                let winners = selection::select(FAMILIES, batch).winners;
                 batch.variants.retain(|variant| winners.contains(&variant.candidate));
             }
         }

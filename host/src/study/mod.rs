@@ -6,12 +6,16 @@
 pub mod buffers;
 pub mod compare;
 mod cudnn;
+mod device;
 pub mod evidence;
 pub mod family;
+pub mod hypothesis;
 mod nvml;
 pub mod process;
 pub mod record;
 pub mod report;
+pub mod scale;
+pub mod selection;
 mod staging;
 pub mod statistics;
 pub mod sweep;

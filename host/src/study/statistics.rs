@@ -6,10 +6,6 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::{Data, OrderStatistics, Statistics};
 use std::fmt;
 
-/// The batch at which the hypothesis is judged.
-pub const PRIMARY_BATCH: u32 = 16;
-/// The least speed-up that the hypothesis claims.
-pub const CLAIMED_SPEED_UP: f64 = 1.25;
 /// Of every interval.
 const CONFIDENCE: f64 = 0.95;
 
@@ -99,32 +95,6 @@ impl Timings {
             Some(self.variant(candidate.as_ref()?)?.median_us(EVENT))
         };
         Some(median_us(&selection.comparator)? / median_us(&selection.mega_best)?)
-    }
-}
-
-/// The verdict on the hypothesis.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Hypothesis {
-    /// One for each measurement.
-    pub speed_ups: Vec<f64>,
-    /// Whether every measurement reaches the claim.
-    pub holds: bool,
-    /// Whether all measurements come from one grant of a machine.
-    pub provisional: bool,
-}
-
-impl Hypothesis {
-    /// None unless every measurement timed both sides at the primary batch.
-    pub fn judge(selections: &[Selection], measurements: &[Measurement]) -> Option<Self> {
-        let selection = selections.iter().find(|selection| selection.batch == PRIMARY_BATCH)?;
-        let speed_up = |it: &Measurement| it.batch(PRIMARY_BATCH)?.speed_up(selection);
-        let speed_ups: Vec<f64> = measurements.iter().map(speed_up).collect::<Option<_>>()?;
-        let first_grant = measurements.first()?.grant;
-        Some(Self {
-            holds: speed_ups.iter().all(|&speed_up| speed_up >= CLAIMED_SPEED_UP),
-            provisional: measurements.iter().all(|measurement| measurement.grant == first_grant),
-            speed_ups,
-        })
     }
 }
 

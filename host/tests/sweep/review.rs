@@ -10,7 +10,7 @@ use host::study::record::{
     self, BUDGET, CardModel, Entry, LaunchResources, Measurement, Outcome, Run, Settings, Study,
     Validation,
 };
-use host::study::sweep::pilot;
+use host::study::selection;
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
@@ -47,7 +47,7 @@ fn study(path: &Path, card_name: &str, retained_ns: &[u64]) -> Study {
         let mut timings =
             primary(vec![steady("local2", 10_000), steady("retained", ns), steady("copy", 4000)]);
         forge(&study, record::PILOT, &[&timings]);
-        forge(&study, record::SELECTION, &[pilot::select(FAMILIES, &timings)]);
+        forge(&study, record::SELECTION, &[selection::select(FAMILIES, &timings)]);
         timings.variants.push(steady("retained", ns + 1500));
         timings.variants[3].candidate.mask = 2;
         let (card, batches) = (card(card_name), vec![timings]);

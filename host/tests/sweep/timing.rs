@@ -3,9 +3,11 @@
 use crate::{assert_mentions, candidate, family};
 use anyhow::Result;
 use host::study::family::{FAMILIES, Family, Role};
+use host::study::hypothesis::{self, Hypothesis};
 use host::study::record::{Measurement, Sample, Timings, Variant};
-use host::study::statistics::{Hypothesis, Interval};
-use host::study::sweep::{pilot, table};
+use host::study::selection;
+use host::study::statistics::Interval;
+use host::study::sweep::table;
 use host::study::timing::{self, Stopwatch};
 use std::cell::Cell;
 
@@ -68,7 +70,7 @@ fn every_round_times_each_variant_once_in_the_recorded_order() {
 #[test]
 fn the_pilot_selects_by_median_and_keeps_other_families_out_of_the_hypothesis() {
     let newer = Family { name: "newer", role: Role::Newer, ..*family("local1") };
-    let selection = pilot::select(
+    let selection = selection::select(
         &[FAMILIES, &[newer]].concat(),
         &primary(vec![
             variant("nine", 1, &[1, 1, 1], 0),
@@ -104,7 +106,7 @@ fn the_pilot_selects_by_median_and_keeps_other_families_out_of_the_hypothesis() 
 
 #[test]
 fn the_hypothesis_needs_every_measurement_and_two_grants() {
-    let selections = [pilot::select(FAMILIES, &measurement(1, 1).batches[0])];
+    let selections = [selection::select(FAMILIES, &measurement(1, 1).batches[0])];
     let judge = |second| Hypothesis::judge(&selections, &[measurement(1, 10_000), second]);
     let expected = Hypothesis { speed_ups: vec![1.25, 1.5], holds: true, provisional: true };
     assert_eq!(judge(measurement(1, 12_000)), Some(expected));
@@ -119,11 +121,11 @@ fn the_hypothesis_needs_every_measurement_and_two_grants() {
 #[test]
 fn the_table_gives_both_methods_against_the_copy_and_the_verdict() {
     let measurements = [measurement(1, 10_000), measurement(1, 9000)];
-    let selections = [pilot::select(FAMILIES, &measurements[0].batches[0])];
+    let selections = [selection::select(FAMILIES, &measurements[0].batches[0])];
     let mut out = Vec::new();
     table::measurements(&mut out, &selections, &measurements).unwrap();
     for is_protocol_search in [true, false] {
-        out.extend(table::hypothesis(&selections, &measurements, is_protocol_search).bytes());
+        out.extend(hypothesis::verdict(&selections, &measurements, is_protocol_search).bytes());
     }
     let words = String::from_utf8(out).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
     assert_mentions(

@@ -1,6 +1,5 @@
 //! One problem's buffers, on which designs are checked and then timed.
 
-use super::Timed;
 use crate::measure::backend::Card;
 use crate::measure::evictor::Evictor;
 use crate::measure::mailboxes::Mailboxes;
@@ -19,6 +18,9 @@ const TEMPERATURE: f32 = 0.7;
 /// A design that takes this much longer than the best so far gets one sample only.
 const HOPELESS_RATIO: f64 = 1.15;
 const SLOT_ALIGNMENT_BYTES: usize = 512;
+
+/// A design, and its time per call in microseconds.
+pub type Timed = (Design, f64);
 
 pub struct Bench<'a> {
     card: &'a Card,

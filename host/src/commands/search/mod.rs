@@ -7,14 +7,14 @@ use crate::measure::backend::Card;
 use crate::measure::console::notice;
 use crate::measure::evictor::Evictor;
 use anyhow::{Context, Result};
-use bench::Bench;
+use bench::{Bench, Timed};
 use itertools::Itertools;
 use problems::{Case, Op, Problems, Type};
 use serde::Serialize;
 use std::collections::HashMap;
 use std::io::Write;
 use widerow::device::Device;
-use widerow::planner::{self, Design, Problem};
+use widerow::planner::{self, Problem};
 
 /// How many of the fastest designs are timed again beside the planner's.
 const FINALISTS: usize = 4;
@@ -64,8 +64,6 @@ struct Line<'a> {
     features: String,
     cold_us: Option<String>,
 }
-
-type Timed = (Design, f64);
 
 /// Writes CSV to `out`, and one line for each problem to the terminal.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {

@@ -74,7 +74,7 @@ fn read_tensors(path: &Path) -> Result<window::Weights> {
     window::Weights::check_tensors(shapes).with_context(cannot)?;
     let mut tensors = HashMap::new();
     for (name, _) in &entries {
-        let tensor = file.tensor(Some(name), "--weights")?;
+        let tensor = Tensor::from_file(&file, Some(name), "--weights")?;
         tensor.note_rounding();
         tensors.insert(name.as_str(), tensor.to_vec()?);
     }

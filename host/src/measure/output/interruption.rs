@@ -1,5 +1,6 @@
 //! Turns the signals that end a run into a flag, so that the partial output is removed.
 
+use super::unfinished::remove_partials;
 use anyhow::{Result, ensure};
 use signal_hook::consts::{SIGABRT, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::low_level;
@@ -27,7 +28,7 @@ pub fn catch() -> io::Result<()> {
     // SAFETY: neither call allocates, and nothing aborts while it holds the first one's lock.
     unsafe {
         low_level::register(SIGABRT, || {
-            super::remove_partials();
+            remove_partials();
             let _ = low_level::emulate_default_handler(SIGABRT);
         })?
     };

@@ -4,6 +4,8 @@
 pub mod interruption;
 mod partial;
 mod places;
+mod unfinished;
 
-pub use partial::{Partial, remove_partials};
+pub use partial::Partial;
 pub use places::{require_apart, same_file};
+pub use unfinished::remove_partials;

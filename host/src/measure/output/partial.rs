@@ -2,49 +2,12 @@
 
 use super::interruption;
 use super::places::through_links;
+use super::unfinished::Listed;
 use anyhow::{Context, Result, ensure};
-use std::collections::LinkedList;
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use tempfile::NamedTempFile;
-
-/// The path of every [`Partial`]. A linked list takes a ready-made entry without allocating, so
-/// memory never runs out in the thread that holds this lock.
-static UNFINISHED: Mutex<LinkedList<CString>> = Mutex::new(LinkedList::new());
-
-fn unfinished() -> MutexGuard<'static, LinkedList<CString>> {
-    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// For a process that must end without dropping anything. It allocates nothing.
-pub fn remove_partials() {
-    for path in unfinished().iter() {
-        // SAFETY: the path ends in a zero.
-        unsafe { libc::unlink(path.as_ptr()) };
-    }
-}
-
-/// An entry of [`UNFINISHED`].
-struct Listed(CString);
-
-impl Listed {
-    fn new(path: &Path) -> std::io::Result<Self> {
-        let path = CString::new(path.as_os_str().as_bytes())?;
-        let mut entry = LinkedList::from([path.clone()]);
-        unfinished().append(&mut entry);
-        Ok(Self(path))
-    }
-}
-
-impl Drop for Listed {
-    fn drop(&mut self) {
-        unfinished().extract_if(|path| *path == self.0).next();
-    }
-}
 
 /// An output in the making. If it is dropped, what was at its path stays as it was.
 pub struct Partial {

@@ -1,6 +1,6 @@
 //! The header of a `.safetensors` file, which lists its tensors.
 
-use super::Stored;
+use super::element::Stored;
 use super::header::{Header, count_bytes, not_floats};
 use anyhow::{Context, Result, anyhow, bail};
 use itertools::Itertools;

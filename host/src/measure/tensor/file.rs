@@ -3,7 +3,7 @@
 use super::catalogue::Catalogue;
 use super::header::Header;
 use super::mapping::{Mapping, cannot_read};
-use super::{Tensor, npy};
+use super::npy;
 use anyhow::{Context, Result, anyhow, bail};
 use std::path::Path;
 use std::rc::Rc;
@@ -69,15 +69,13 @@ impl TensorFile {
         }
     }
 
-    /// The tensor of that name, or the only one. If there are several and no name, the error lists
-    /// them and points to the command-line `option`.
-    pub fn tensor(&self, name: Option<&str>, option: &str) -> Result<Tensor> {
+    /// The header of the tensor of that name, or of the only one.
+    pub(super) fn header(&self, name: Option<&str>, option: &str) -> Result<Header> {
         let header = match (&*self.contents, name) {
             (Contents::Safetensors(catalogue), _) => catalogue.choose(name, option),
             (_, Some(name)) => Err(anyhow!("a .npy file has no named tensors, so no {name:?}")),
             (Contents::Npy(header), None) => Ok(header.clone()),
         };
-        let header = header.with_context(|| cannot_read(self.mapping.path()))?;
-        Ok(Tensor { file: self.clone(), header })
+        header.with_context(|| cannot_read(self.mapping.path()))
     }
 }

@@ -1,6 +1,6 @@
 //! What an output file holds besides the elements that are written.
 
-use super::TensorFile;
+use super::file::TensorFile;
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use npyz::{WriteOptions, WriterBuilder};

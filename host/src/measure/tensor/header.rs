@@ -1,6 +1,6 @@
 //! What a file says of one tensor, checked against the file's length.
 
-use super::Stored;
+use super::element::Stored;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::ops::Range;
 

@@ -1,6 +1,6 @@
 //! The header of a `.npy` file: a Python dictionary, spelt in any way that NumPy reads.
 
-use super::Stored;
+use super::element::Stored;
 use super::header::{Header, count_bytes, not_floats};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;

@@ -1,6 +1,6 @@
 //! Writes a tensor piece by piece, and shows it under its name only once it is whole.
 
-use super::TensorFile;
+use super::file::TensorFile;
 use super::frame::Frame;
 use crate::measure::output::Partial;
 use anyhow::{Context, Result, bail, ensure};

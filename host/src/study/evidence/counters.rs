@@ -1,10 +1,12 @@
 //! Nsight Compute's counters, for one cold call and one warm call of each winner and mask.
 
-use super::exercise::Task;
 use super::expected;
 use super::harness::{Bench, Trial};
 use super::runner::Host;
-use crate::study::record::evidence::{Bytes, Counters, Finding, KernelCounters, Traffic};
+use super::task::Task;
+use crate::study::record::evidence::{
+    Bytes, Counters, Finding, KernelCounters, Traffic, total_traffic,
+};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -86,17 +88,11 @@ pub fn attribute(calls: Vec<Finding<Call>>, printed: &str) -> Result<Vec<Finding
 fn judge(traffic: &Traffic) -> Result<()> {
     let logical = traffic.logical.unwrap_or_default();
     for call in [&traffic.cold, &traffic.warm] {
-        let asked = total(call, |launch| launch.l1);
+        let asked = total_traffic(call, |launch| launch.l1);
         let covered = asked.read >= logical.read && asked.written >= logical.written;
         ensure!(covered, "L1 counted {asked:?}, which is less than the logical {logical:?}");
     }
     Ok(())
-}
-
-/// One level's traffic, over a call's launches.
-pub fn total(call: &[KernelCounters], level: fn(&KernelCounters) -> Bytes) -> Bytes {
-    let sum = |side: fn(Bytes) -> u64| call.iter().map(level).map(side).sum();
-    Bytes { read: sum(|bytes| bytes.read), written: sum(|bytes| bytes.written) }
 }
 
 #[derive(Deserialize)]

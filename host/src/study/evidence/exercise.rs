@@ -1,41 +1,15 @@
 //! `widerow exercise`: the process that launches kernels for one check.
 
 use super::harness::{Bench, Brief};
+use super::task::{BRIEF, FINDINGS, Task};
 use super::{barrier_timeout, counters, nodes, replays, sanitizers, traces};
 use crate::study::family::Family;
 use crate::study::record::evidence::{Finding, Verdict};
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 use gpu_kernels::probe::Mistake;
 use serde::Serialize;
-use std::fmt;
 use std::fs::{self, File};
 use std::io::Write;
-
-/// The file in the working folder that it reads its [`Brief`] from.
-pub const BRIEF: &str = "brief.json";
-/// The file there that it adds each [`Finding`] to, as soon as it is known.
-pub const FINDINGS: &str = "findings.json";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Task {
-    Trace,
-    Graph,
-    Count,
-    Sanitize,
-    SanitizePortable,
-    Overrun,
-    Race,
-    Gatecrash,
-    Replay,
-    Desert,
-}
-
-impl fmt::Display for Task {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.to_possible_value().expect("none is skipped").get_name())
-    }
-}
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {

@@ -10,6 +10,7 @@ pub mod expected;
 pub mod harness;
 pub mod nodes;
 pub mod order;
+mod task;
 
 mod instrumented;
 pub mod replays;
@@ -20,13 +21,13 @@ pub mod traces;
 
 use crate::measure::console::{notice, printable};
 use crate::measure::memory;
+use crate::study::device::same_device;
+use crate::study::hypothesis::PRIMARY_BATCH;
 use crate::study::record::evidence::{Barriers, Part, Verdict};
 use crate::study::record::{self as stored, Candidate, Folder, Run, Selection, Study, Validation};
-use crate::study::statistics::PRIMARY_BATCH;
-use crate::study::{report, sweep};
+use crate::study::report;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use exercise::Task;
 use harness::Brief;
 use itertools::Itertools;
 use runner::Host;
@@ -34,6 +35,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
+use task::Task;
 
 const GPU_REPLAYS: u32 = 1_000_000;
 const EMULATED_REPLAYS: u32 = 16;
@@ -75,7 +77,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     memory::advise(format_args!("run this command again"));
     let brief = brief(&study, options.replays)?;
     // The checks get the card to themselves.
-    drop(sweep::same_device(&study)?);
+    drop(same_device(&study)?);
     let parts = match options.part.as_slice() {
         [] if brief.run.card.is_none() => &[Choice::Traces, Choice::Barriers],
         [] => Choice::value_variants(),

@@ -1,9 +1,9 @@
 //! The nodes in the graph of one call, by the driver's count and by Nsight Systems'.
 
-use super::exercise::Task;
 use super::expected;
 use super::harness::{Bench, Trial};
 use super::runner::Host;
+use super::task::Task;
 use crate::study::family::Captured;
 use crate::study::record::evidence::{Finding, NodeCount, Nodes};
 use anyhow::{Context, Result, ensure};

@@ -1,7 +1,7 @@
 //! The processes of one check: their scratch folder, their output, and the verdict on them.
 
-use super::exercise::{BRIEF, FINDINGS, Task};
 use super::harness::Brief;
+use super::task::{BRIEF, FINDINGS, Task};
 use crate::measure::memory;
 use crate::study::process;
 use crate::study::record::Phase;

@@ -1,8 +1,8 @@
 //! compute-sanitizer's three tools, each over every workload and over a planted mistake.
 
-use super::exercise::Task;
 use super::harness::{Bench, Trial};
 use super::runner::Host;
+use super::task::Task;
 use crate::measure::memory;
 use crate::study::buffers::Shape;
 use crate::study::record::evidence::{Check, Checked, Finding, Sanitizer, Sanitizers};

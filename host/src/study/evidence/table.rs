@@ -1,6 +1,5 @@
 //! The lines that follow each part's verdicts on standard output.
 
-use super::counters::total;
 use crate::study::record::evidence::*;
 
 fn lines<T>(checked: &Checked<T>, describe: impl Fn(&T) -> String) -> Vec<String> {
@@ -33,10 +32,10 @@ pub fn counters(counters: &Counters) -> Vec<String> {
         format!(
             "MiB read/written: logical {}, L1 {}, L2 {}, HBM {} (cold {}); {} warp instructions",
             logical.map_or("unknown".to_owned(), mib),
-            mib(total(warm, |launch| launch.l1)),
-            mib(total(warm, |launch| launch.l2)),
-            mib(total(warm, |launch| launch.hbm)),
-            mib(total(cold, |launch| launch.hbm)),
+            mib(total_traffic(warm, |launch| launch.l1)),
+            mib(total_traffic(warm, |launch| launch.l2)),
+            mib(total_traffic(warm, |launch| launch.hbm)),
+            mib(total_traffic(cold, |launch| launch.hbm)),
             warm.iter().map(|launch| launch.warp_instructions).sum::<u64>()
         )
     })

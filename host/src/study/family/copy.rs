@@ -1,6 +1,6 @@
 //! The plain copy. Its W is the number of elements that one block moves.
 
-use super::{Plan, Planned, Request, Tiling};
+use super::plan::{Plan, Planned, Request, Tiling};
 use crate::measure::copy::{VECTOR_ELEMENTS, launch};
 use crate::study::buffers::Shape;
 use crate::study::record::Settings;

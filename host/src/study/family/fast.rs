@@ -1,6 +1,6 @@
 //! The product's own kernel. The planner lays it out, so its W and T are reported and not chosen.
 
-use super::{Plan, Planned, Request, Tiling, Workspace};
+use super::plan::{Plan, Planned, Request, Tiling, Workspace};
 use crate::measure::mailboxes::Mailboxes;
 use crate::study::buffers::{Buffers, Shape};
 use crate::study::record::Settings;

@@ -1,6 +1,7 @@
 //! The library-assisted control: two launches of RMS preprocessing, then cuDNN's softmax.
 
-use super::{Planned, Request, tiled};
+use super::plan::{Planned, Request};
+use super::tiled;
 use crate::measure::memory;
 use crate::study::cudnn::{self, Softmax};
 use anyhow::{Context, Result};

@@ -1,6 +1,7 @@
 //! Plans whose phases are separated by barriers inside one cooperative launch.
 
-use super::{Plan, Planned, Request, Workspace, tiled};
+use super::plan::{Plan, Planned, Request, Workspace};
+use super::tiled;
 use crate::study::buffers::{Guarded, Mirror};
 use anyhow::{Result, ensure};
 use gpu_kernels::Kernel;

@@ -9,7 +9,7 @@ mod plan;
 mod tiled;
 
 pub use captured::Captured;
-pub use plan::{Plan, Planned, Request, Workspace};
+pub use plan::{Plan, Planned, Request, Tiling, Workspace};
 
 use crate::study::buffers::{Buffers, Shape};
 use crate::study::record::{Candidate, Settings};
@@ -34,13 +34,6 @@ pub enum Role {
     Newer,
     /// Copies its input, and runs in every sweep.
     Floor,
-}
-
-/// W and T.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tiling {
-    pub tile: u32,
-    pub threads: u32,
 }
 
 #[derive(Clone, Copy)]

@@ -5,6 +5,13 @@ use crate::study::cudnn::Softmax;
 use anyhow::{Result, bail};
 use widerow::device::{Device, Graph, Launch, Queue};
 
+/// The tile width W, in elements, and the threads per block T.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tiling {
+    pub tile: u32,
+    pub threads: u32,
+}
+
 pub struct Request<'a> {
     pub device: &'a dyn Device,
     /// On `device`. They give the shape.

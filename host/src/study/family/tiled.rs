@@ -1,6 +1,6 @@
 //! Plans whose phases are separated by kernel boundaries.
 
-use super::{Plan, Planned, Request};
+use super::plan::{Plan, Planned, Request};
 use anyhow::Result;
 use gpu_kernels::protocol::{Args, SCRATCH_BYTES, nine};
 use gpu_kernels::{Kernel, WARP_LANES};

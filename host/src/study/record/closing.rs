@@ -1,6 +1,7 @@
 //! The check that ends a command which has run phases.
 
-use super::{CLOSING, Study, now_utc};
+use super::names::CLOSING;
+use super::study::{Study, now_utc};
 use crate::measure::backend;
 use crate::study::{cudnn, process};
 use anyhow::{Result, ensure};

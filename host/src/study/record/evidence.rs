@@ -1,6 +1,7 @@
 //! What `widerow evidence` stores. `docs/evidence.md` describes it.
 
-use super::{Candidate, Folder};
+use super::candidate::Candidate;
+use super::store::Folder;
 use anyhow::Result;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fmt;
@@ -263,6 +264,12 @@ pub struct KernelCounters {
     pub threads: u64,
     pub registers: u64,
     pub shared_bytes: u64,
+}
+
+/// One level's traffic, over a call's launches.
+pub fn total_traffic(call: &[KernelCounters], level: fn(&KernelCounters) -> Bytes) -> Bytes {
+    let sum = |side: fn(Bytes) -> u64| call.iter().map(level).map(side).sum();
+    Bytes { read: sum(|bytes| bytes.read), written: sum(|bytes| bytes.written) }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,7 +1,9 @@
 //! Saved input bytes. Device and oracle both get what is read back from disk.
 
-use super::store::{Folder, INPUTS};
-use super::{RUN, Run, Study};
+use super::names::{INPUTS, RUN};
+use super::run::Run;
+use super::store::Folder;
+use super::study::Study;
 use crate::study::buffers::Shape;
 use anyhow::{Context, Result, ensure};
 use oracle::{Fixture, Matrix};

@@ -1,6 +1,9 @@
 //! Raw samples, and all else that a measuring process reports.
 
-use super::{Candidate, CardModel, Folder, Wrong};
+use super::candidate::Candidate;
+use super::run::CardModel;
+use super::store::Folder;
+use super::validation::Wrong;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;

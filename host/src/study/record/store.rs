@@ -4,8 +4,10 @@
 //! `NAME.partial` and take their names afterwards, so a kill at any moment leaves enough to finish
 //! the change or to forget it.
 
-use super::study::RAW;
-use super::{CLOSING, LEDGER, PAGE, PILOT, RUN, SELECTION, SUMMARY, VALIDATION};
+use super::names::{
+    CHECKSUMS, CLOSING, INPUTS, LEDGER, PAGE, PARTIAL, PILOT, RAW, RUN, SELECTION, SUMMARY,
+    VALIDATION,
+};
 use crate::measure::checksum::sha256;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -17,10 +19,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use walkdir::WalkDir;
 
 const VERSION: u32 = 1;
-/// In the format of `sha256sum`.
-pub(super) const CHECKSUMS: &str = "SHA256SUMS";
-pub(super) const PARTIAL: &str = ".partial";
-pub(super) const INPUTS: &str = "inputs/";
 
 /// A file's name within the record, and its contents.
 pub type Named = (String, Vec<u8>);

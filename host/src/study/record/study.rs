@@ -2,8 +2,9 @@
 
 use super::archive::SOURCES;
 use super::ledger::{Attempt, Ending, Ledger};
-use super::store::{self, Folder, Named, PARTIAL};
-use super::{LEDGER, RUN, Run};
+use super::names::{CHECKSUMS, LEDGER, PARTIAL, RAW, RUN, RUNNING};
+use super::run::Run;
+use super::store::{self, Folder, Named};
 use crate::measure::console::notice;
 use crate::measure::memory;
 use anyhow::{Context, Result, bail, ensure};
@@ -17,9 +18,6 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 use std::{mem, thread};
 
-/// The attempt in progress, with its number. It outlives a kill, and is then charged.
-pub(super) const RUNNING: &str = "running";
-pub(super) const RAW: &str = "raw/";
 /// How often [`RUNNING`] is brought up to date.
 const HEARTBEAT: Duration = Duration::from_millis(250);
 /// How long a phase has, after its deadline, to stop by itself.
@@ -84,7 +82,7 @@ impl Study {
         fs::create_dir_all(path).with_context(cannot)?;
         let study = Self { _lock: lock(path)?, folder: Folder::empty(path) };
         // A run that was killed before its first commit leaves only these.
-        let unborn = || files.iter().map(|(name, _)| name.as_str()).chain([store::CHECKSUMS]);
+        let unborn = || files.iter().map(|(name, _)| name.as_str()).chain([CHECKSUMS]);
         for entry in fs::read_dir(path).with_context(cannot)? {
             let name = entry?.file_name();
             ensure!(

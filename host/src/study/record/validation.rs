@@ -1,6 +1,7 @@
 //! How each candidate fared against the oracle.
 
-use super::{Candidate, SavedInput};
+use super::candidate::Candidate;
+use super::inputs::SavedInput;
 use itertools::Itertools;
 use oracle::Errors;
 use serde::{Deserialize, Serialize};

@@ -1,9 +1,10 @@
 //! Checking a record against its checksums, and copying it without its bulk.
 
 use super::archive;
-use super::store::{self, Folder, INPUTS, Named, PARTIAL};
-use super::study::{RAW, RUNNING, Study};
-use super::{LEDGER, RUN, Run};
+use super::names::{INPUTS, LEDGER, PARTIAL, RAW, RUN, RUNNING};
+use super::run::Run;
+use super::store::{self, Folder, Named};
+use super::study::Study;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use std::io::Write;

@@ -1,6 +1,6 @@
 //! The sections on what went wrong, and where the time went.
 
-use super::Record;
+use super::contents::Record;
 use super::document::Look::{Bad, Number, Prose, Words};
 use super::document::{Block, table, text};
 use crate::study::record::evidence::{Check, Verdict};

@@ -1,12 +1,12 @@
 //! The sections on what `widerow evidence` found.
 
+use super::contents::Record;
 use super::document::Look::{Bad, Number, Prose, Words};
 use super::document::{Block, Cell, table, text};
+use super::drawing;
 use super::times::introduced;
-use super::{Record, drawing};
-use crate::study::evidence::counters;
 use crate::study::record::evidence::{
-    Bytes, Checked, KernelCounters, NodeCount, Order, Traffic, Verdict, Workload,
+    Bytes, Checked, KernelCounters, NodeCount, Order, Traffic, Verdict, Workload, total_traffic,
 };
 use itertools::{Itertools, chain};
 
@@ -97,7 +97,7 @@ pub fn counters(record: &Record) -> Vec<Block> {
     let pair = |it: Bytes| format!("{:.2} / {:.2}", it.read as f64 / 1e6, it.written as f64 / 1e6);
     let traffic = |caption: &str, call: fn(&Traffic) -> &[KernelCounters]| {
         let rows = found(counters).map(|(workload, _, traffic)| {
-            let total = |level| Number.of(pair(counters::total(call(traffic), level)));
+            let total = |level| Number.of(pair(total_traffic(call(traffic), level)));
             vec![
                 Words.of(workload),
                 Number.of(traffic.logical.map_or("–".into(), pair)),

@@ -1,18 +1,16 @@
 //! `widerow report` and `widerow export`: a record as one page and a Markdown summary.
 
 mod account;
+mod contents;
 mod document;
 mod drawing;
 mod evidence;
 mod times;
 mod tuning;
 
-use crate::study::record::evidence::Evidence;
-use crate::study::record::{
-    self, Closing, Folder, Ledger, Measurement, Named, PAGE, Run, SUMMARY, Selection, Study,
-    Timings, Validation,
-};
+use crate::study::record::{Folder, Named, PAGE, SUMMARY, Study};
 use anyhow::Result;
+use contents::Record;
 use document::Block;
 use std::io::Write;
 use std::path::PathBuf;
@@ -31,18 +29,6 @@ pub struct ExportOptions {
     pub folder: PathBuf,
     /// A new or empty folder for the copy
     pub out: PathBuf,
-}
-
-/// As much of a study as has finished.
-struct Record {
-    run: Run,
-    validation: Option<Validation>,
-    pilot: Vec<Timings>,
-    selections: Vec<Selection>,
-    measurements: Vec<Measurement>,
-    evidence: Evidence,
-    ledger: Ledger,
-    closings: Vec<Closing>,
 }
 
 /// Gives nothing if the record lacks that part.
@@ -71,16 +57,7 @@ pub fn refresh(study: &Study) -> Result<()> {
 }
 
 fn render(folder: &Folder) -> Result<[Named; 2]> {
-    let record = Record {
-        run: folder.read(record::RUN)?,
-        validation: folder.find(record::VALIDATION)?,
-        pilot: folder.find(record::PILOT)?.unwrap_or_default(),
-        selections: folder.find(record::SELECTION)?.unwrap_or_default(),
-        measurements: folder.measurements()?,
-        evidence: Evidence::read(folder)?,
-        ledger: folder.ledger()?,
-        closings: folder.find(record::CLOSING)?.unwrap_or_default(),
-    };
+    let record = Record::read(folder)?;
     let sections: [(_, Section); _] = [
         ("Verdict", times::verdict),
         ("Times", times::against_the_floor),

@@ -1,12 +1,13 @@
 //! The sections on the frozen selection's measurements.
 
+use super::contents::Record;
 use super::document::Look::{Bar, Drawing, Number, Prose, Words};
 use super::document::{Block, Cell, table, text};
-use super::{Record, account, drawing};
+use super::{account, drawing};
 use crate::study::family::{FAMILIES, Family, Role};
+use crate::study::hypothesis::{self, CLAIMED_SPEED_UP, PRIMARY_BATCH};
 use crate::study::record::{Candidate, Measurement, Selection, Timings, Variant};
-use crate::study::statistics::{CLAIMED_SPEED_UP, EVENT, IN_GRAPH, Interval, PRIMARY_BATCH};
-use crate::study::sweep;
+use crate::study::statistics::{EVENT, IN_GRAPH, Interval};
 use itertools::{Itertools, chain};
 
 /// One batch of one measurement.
@@ -54,9 +55,9 @@ fn optional(value: Option<impl ToString>) -> Cell {
 
 pub fn verdict(record: &Record) -> Vec<Block> {
     let Record { run, selections, measurements, .. } = record;
-    let is_protocol = sweep::is_protocol_search(&run.settings, FAMILIES);
+    let is_protocol = hypothesis::is_protocol_search(&run.settings, FAMILIES);
     let mut blocks = vec![
-        Block::Verdict(sweep::table::hypothesis(selections, measurements, is_protocol)),
+        Block::Verdict(hypothesis::verdict(selections, measurements, is_protocol)),
         text(format!("Started {}. {}. {}", run.started_utc, run.settings, account::tally(record))),
     ];
     if measurements.is_empty() {

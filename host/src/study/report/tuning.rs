@@ -1,12 +1,12 @@
 //! The sections on all candidates: the pilot, and validation.
 
-use super::Record;
+use super::contents::Record;
 use super::document::Look::{Bad, Heat, Number, Prose, Words};
 use super::document::{Block, table};
 use super::times::{first_unfolded, introduced};
 use crate::study::family::{FAMILIES, Family, Role};
 use crate::study::record::{Timings, Variant};
-use crate::study::sweep::pilot;
+use crate::study::selection;
 use itertools::{Itertools, chain};
 
 /// A candidate this many times as slow as its family's best has the fullest colour.
@@ -28,7 +28,7 @@ fn heat_map(family: &Family, timings: &Timings) -> Option<Block> {
         return None;
     }
     let variants = timings.variants.iter().filter(|it| it.candidate.family == family.name);
-    let median = |variant: &Variant| variant.median_us(pilot::criterion(family.role));
+    let median = |variant: &Variant| variant.median_us(selection::criterion(family.role));
     let best = variants.clone().min_by(|a, b| median(a).total_cmp(&median(b)))?;
     let threads = variants.clone().map(|it| it.candidate.threads).sorted().dedup().collect_vec();
     let rows = variants.clone().map(|it| it.candidate.tile).sorted().dedup().map(|tile| {

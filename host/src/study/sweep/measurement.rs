@@ -1,17 +1,18 @@
 //! The last phase: the frozen selection, timed in a fresh process with fresh memory.
 
 use super::cases::Case;
-use super::options::Scale;
-use super::{MEASUREMENTS, eviction, start, validation};
+use super::{eviction, validation};
 use crate::measure::backend::{self, Card};
 use crate::measure::checksum::sha256;
 use crate::measure::memory;
 use crate::study::buffers::Buffers;
+use crate::study::device::card_model;
 use crate::study::family::{Family, Planned, Role};
 use crate::study::record::{
     self, Candidate, ColdBatch, ColdVariant, Folder, Inputs, Measurement, Origin, Phase, Run,
     Selection, Settings, Study, Validation, Wrong,
 };
+use crate::study::scale::Scale;
 use crate::study::timing::{self, Graphs};
 use crate::study::validate::{Answer, Checker, Subject};
 use crate::study::{cudnn, process};
@@ -20,6 +21,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 use std::{fs, io};
+
+/// The measurements that one sweep takes. `--frozen` adds more.
+pub const MEASUREMENTS: u32 = 2;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
@@ -62,7 +66,7 @@ pub fn run(options: &Options, families: &[Family]) -> Result<()> {
         origin: if options.number <= MEASUREMENTS { Origin::Sweep } else { Origin::Frozen },
         grant: Measurement::grant_of(&machine, &folder.measurements()?),
         machine,
-        card: start::card_model(&card),
+        card: card_model(&card),
         context_ns,
         ..Measurement::default()
     };

@@ -4,36 +4,29 @@ mod cases;
 mod eviction;
 pub mod measurement;
 mod options;
-pub mod pilot;
+mod pilot;
+mod progress;
 mod start;
 pub mod table;
 mod validation;
 
-pub use options::{Options, is_protocol_search};
-pub use start::same_device;
+pub use options::Options;
 
 use crate::measure::backend::{Backend, Card};
-use crate::measure::console::notice;
 use crate::measure::memory;
 use crate::study::family::{Family, Role};
 use crate::study::record::{self, BUDGET, Outcome, Run, Settings, Study, Validation, Wrong};
-use crate::study::{cudnn, report};
+use crate::study::scale::Scale;
+use crate::study::{cudnn, hypothesis, report, selection};
 use anyhow::{Result, bail};
-use options::Scale;
-use std::fmt::Arguments;
+use measurement::MEASUREMENTS;
+use progress::progress;
 use std::io::Write;
-use std::sync::LazyLock;
-use std::time::Instant;
-
-/// How many a sweep takes by itself.
-const MEASUREMENTS: u32 = 2;
-
-static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// Runs a sweep over `families`, with its tables on `out` and its progress on standard error.
 /// If a candidate is wrong, the others are still measured and recorded before this fails.
 pub fn run(options: &Options, families: &[Family], out: &mut dyn Write) -> Result<()> {
-    LazyLock::force(&START);
+    progress::start_clock();
     let (backend, study) = start::open(options, families)?;
     progress(format_args!("recording in {}", study.path().display()));
     let flag = if options.frozen.is_some() { "--frozen" } else { "--resume" };
@@ -49,10 +42,6 @@ pub fn run(options: &Options, families: &[Family], out: &mut dyn Write) -> Resul
         [only] => bail!("{only}"),
         [first, ..] => bail!("{} candidates are wrong; the first: {first}", wrong.len()),
     }
-}
-
-fn progress(message: Arguments) {
-    notice!("[{:5.1} s] {message}", START.elapsed().as_secs_f64());
 }
 
 /// Runs the phases that the record lacks, and with `one_more` a further measurement. Returns the
@@ -101,7 +90,7 @@ fn time(
     // The measuring processes get the card to themselves.
     drop(card);
     cudnn::stop();
-    let selections: Vec<_> = pilot.iter().map(|batch| pilot::select(families, batch)).collect();
+    let selections: Vec<_> = pilot.iter().map(|batch| selection::select(families, batch)).collect();
     if settings.quick {
         table::pilot(out, &selections, &pilot)?;
         return Ok(Vec::new());
@@ -117,8 +106,8 @@ fn time(
         measurements.push(study.phase(&record::measurement_phase(number), BUDGET, measure)?);
     }
     table::measurements(out, &selections, &measurements)?;
-    let is_protocol = is_protocol_search(settings, families);
-    writeln!(out, "\n{}", table::hypothesis(&selections, &measurements, is_protocol))?;
+    let is_protocol = hypothesis::is_protocol_search(settings, families);
+    writeln!(out, "\n{}", hypothesis::verdict(&selections, &measurements, is_protocol))?;
     Ok(measurements.into_iter().flat_map(|measurement| measurement.wrong).collect())
 }
 

@@ -1,9 +1,10 @@
 //! The sweep's flags, their defaults on each kind of device, and their limits.
 
-use crate::measure::backend::{Backend, Choice};
+use crate::measure::backend::Choice;
 use crate::study::family::{Family, Role};
-use crate::study::record::{Candidate, Data, Settings};
-use crate::study::statistics::PRIMARY_BATCH;
+use crate::study::hypothesis::PRIMARY_BATCH;
+use crate::study::record::{Data, Settings};
+use crate::study::scale::Scale;
 use anyhow::{Result, bail, ensure};
 use clap::value_parser;
 use gpu_kernels::WARP_LANES;
@@ -27,60 +28,6 @@ const SETTINGS: [&str; 12] = [
     "quick",
     "parent",
 ];
-
-/// Defaults and limits that depend on the kind of device.
-pub struct Scale {
-    device: &'static str,
-    width: u32,
-    batches: &'static [u32],
-    /// The width itself is always tried too.
-    tiles: &'static [u32],
-    threads: &'static [u32],
-    /// In a batch.
-    max_elements: usize,
-    /// In a tail or 33-tile case. Larger ones are left out.
-    pub max_edge_elements: usize,
-}
-
-impl Scale {
-    /// The protocol's. Validation holds 52 bytes of host memory for each element.
-    pub const GPU: Self = Self {
-        device: "gpu",
-        width: 131_072,
-        batches: &[1, 16, 32, 64],
-        tiles: &[4096, 8192, 16_384],
-        threads: &[64, 128, 256],
-        max_elements: 5 << 22,
-        max_edge_elements: 1 << 24,
-    };
-    /// Small, but batch 16 at the narrow tile still needs slabs.
-    pub const EMULATOR: Self = Self {
-        device: "cpu",
-        width: 2560,
-        batches: &[1, 16],
-        tiles: &[256],
-        threads: &[64],
-        max_elements: 1 << 23,
-        max_edge_elements: 1 << 19,
-    };
-
-    pub fn of(backend: &Backend) -> &'static Self {
-        if backend.card().is_some() { &Self::GPU } else { &Self::EMULATOR }
-    }
-
-    /// The command that validates a candidate again.
-    pub fn repeat_command(&self, settings: &Settings, candidate: &Candidate, batch: u32) -> String {
-        let Candidate { family, tile, threads, .. } = candidate;
-        let Settings { width, seed, .. } = settings;
-        let (device, flag) =
-            (self.device, if settings.programmatic { "" } else { " --no-programmatic" });
-        let rows = settings.data.as_ref().map_or(format!("--width {width}"), Data::flags);
-        format!(
-            "cargo run -p host -- sweep --family {family} --tile {tile} --threads {threads} \
-             --batch {batch} {rows} --seed {seed} --device {device}{flag} --quick"
-        )
-    }
-}
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Options {
@@ -199,17 +146,6 @@ impl Options {
         };
         Ok(families.iter().filter(wanted).map(|family| family.name.to_owned()).collect())
     }
-}
-
-/// Whether a sweep searched exactly what the protocol fixes.
-pub fn is_protocol_search(settings: &Settings, families: &[Family]) -> bool {
-    let Scale { width, tiles, threads, .. } = Scale::GPU;
-    let mut sides = families.iter().filter(|it| matches!(it.role, Role::Local | Role::Megakernel));
-    settings.width == width
-        && settings.data.is_none()
-        && settings.tiles == [tiles, &[width]].concat()
-        && settings.threads == threads
-        && sides.all(|family| settings.families.iter().any(|name| name == family.name))
 }
 
 fn list(flag: &str, given: &[u32], default: &[u32]) -> Result<Vec<u32>> {

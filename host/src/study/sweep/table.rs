@@ -6,11 +6,8 @@ use crate::study::record::{
     Candidate, LaunchResources, Measurement, Outcome, Run, Selection, Settings, Tally, Timings,
     Validation,
 };
-use crate::study::statistics::{
-    CLAIMED_SPEED_UP, EVENT, Hypothesis, IN_GRAPH, Interval, PRIMARY_BATCH,
-};
+use crate::study::statistics::{EVENT, IN_GRAPH, Interval};
 use gpu_kernels::WARP_LANES;
-use itertools::Itertools;
 use std::io::{Result, Write};
 
 const LEGEND: &str = "Medians, in microseconds per call. event, enqueue, batched and host launch a \
@@ -150,27 +147,4 @@ fn batch(out: &mut dyn Write, selection: &Selection, timings: &Timings) -> Resul
         Some(speed_up) => writeln!(out, "comparator / mega_best = {speed_up:.3}"),
         None => Ok(()),
     }
-}
-
-/// The verdict, in words.
-pub fn hypothesis(
-    selections: &[Selection],
-    measurements: &[Measurement],
-    is_protocol_search: bool,
-) -> String {
-    let claim = format!(
-        "Hypothesis (mega_best is at least {CLAIMED_SPEED_UP}x as fast as the comparator at batch \
-         {PRIMARY_BATCH})"
-    );
-    let hypothesis = Hypothesis::judge(selections, measurements).filter(|_| is_protocol_search);
-    let Some(Hypothesis { speed_ups, holds, provisional }) = hypothesis else {
-        return format!(
-            "{claim}: not judged; it needs that batch measured on a GPU, with the default N, W, T \
-             and families."
-        );
-    };
-    let speed_ups = speed_ups.iter().map(|speed_up| format!("{speed_up:.3}x")).join(" and ");
-    let verdict = if holds { "supported" } else { "not supported" };
-    let caveat = "\nThis is provisional: every measurement comes from one grant of a machine.";
-    format!("{claim}: {verdict}, at {speed_ups}.{}", if provisional { caveat } else { "" })
 }

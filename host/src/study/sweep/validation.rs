@@ -1,8 +1,7 @@
 //! The first phase: every candidate, on every case that its geometry allows.
 
 use super::cases::Case;
-use super::options::Scale;
-use super::progress;
+use super::progress::progress;
 use crate::measure::backend::Backend;
 use crate::measure::console::notice;
 use crate::measure::memory;
@@ -12,6 +11,7 @@ use crate::study::record::{
     Candidate, Coverage, Entry, Inputs, LaunchResources, Outcome, Settings, Study, Validation,
     Wrong,
 };
+use crate::study::scale::Scale;
 use crate::study::validate::{Answer, Checker, Subject};
 use anyhow::{Context, Result};
 use oracle::Errors;

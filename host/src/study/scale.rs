@@ -1,0 +1,58 @@
+//! A sweep's default shapes and size limits, on a GPU and on the emulator.
+
+use super::record::{Candidate, Data, Settings};
+use crate::measure::backend::Backend;
+
+/// Defaults and limits that depend on the kind of device.
+pub struct Scale {
+    pub device: &'static str,
+    pub width: u32,
+    pub batches: &'static [u32],
+    /// The width itself is always tried too.
+    pub tiles: &'static [u32],
+    pub threads: &'static [u32],
+    /// In a batch.
+    pub max_elements: usize,
+    /// In a tail or 33-tile case. Larger ones are left out.
+    pub max_edge_elements: usize,
+}
+
+impl Scale {
+    /// The protocol's. Validation holds 52 bytes of host memory for each element.
+    pub const GPU: Self = Self {
+        device: "gpu",
+        width: 131_072,
+        batches: &[1, 16, 32, 64],
+        tiles: &[4096, 8192, 16_384],
+        threads: &[64, 128, 256],
+        max_elements: 5 << 22,
+        max_edge_elements: 1 << 24,
+    };
+    /// Small, but batch 16 at the narrow tile still needs slabs.
+    pub const EMULATOR: Self = Self {
+        device: "cpu",
+        width: 2560,
+        batches: &[1, 16],
+        tiles: &[256],
+        threads: &[64],
+        max_elements: 1 << 23,
+        max_edge_elements: 1 << 19,
+    };
+
+    pub fn of(backend: &Backend) -> &'static Self {
+        if backend.card().is_some() { &Self::GPU } else { &Self::EMULATOR }
+    }
+
+    /// The command that validates a candidate again.
+    pub fn repeat_command(&self, settings: &Settings, candidate: &Candidate, batch: u32) -> String {
+        let Candidate { family, tile, threads, .. } = candidate;
+        let Settings { width, seed, .. } = settings;
+        let (device, flag) =
+            (self.device, if settings.programmatic { "" } else { " --no-programmatic" });
+        let rows = settings.data.as_ref().map_or(format!("--width {width}"), Data::flags);
+        format!(
+            "cargo run -p host -- sweep --family {family} --tile {tile} --threads {threads} \
+             --batch {batch} {rows} --seed {seed} --device {device}{flag} --quick"
+        )
+    }
+}
