@@ -10,6 +10,7 @@ mod device;
 pub mod evidence;
 pub mod family;
 pub mod hypothesis;
+mod machine;
 mod nvml;
 pub mod process;
 pub mod record;

@@ -1,7 +1,7 @@
 //! Child processes: each has a deadline, and none outlives the run.
 
 use anyhow::{Context, Result};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus, Stdio};
@@ -83,18 +83,18 @@ pub fn end_left_overs() -> Result<Vec<String>> {
     }
 }
 
-/// This process's children outside its own group.
-fn orphans() -> io::Result<Vec<(i32, String)>> {
-    // SAFETY: it has no arguments and cannot fail.
-    let (own_id, own_group) = (std::process::id().to_string(), unsafe { libc::getpgrp() });
-    let orphan = |entry: io::Result<fs::DirEntry>| {
-        // `ID (NAME) STATE PARENT GROUP ...`
-        let line = fs::read_to_string(entry.ok()?.path().join("stat")).ok()?;
-        let (id, rest) = line.split_once(" (")?;
-        let (name, fields) = rest.rsplit_once(") ")?;
-        let mut fields = fields.split(' ').skip(1);
-        let adopted = fields.next()? == own_id && fields.next()?.parse() != Ok(own_group);
-        adopted.then_some((id.parse().ok()?, name.to_owned()))
-    };
-    Ok(fs::read_dir("/proc")?.filter_map(orphan).collect())
+/// The PID and name of each child of this process that is outside its process group.
+#[cfg(target_os = "linux")]
+fn orphans() -> Result<Vec<(i32, String)>> {
+    // SAFETY: neither call has arguments or can fail.
+    let (own_id, own_group) = unsafe { (libc::getpid(), libc::getpgrp()) };
+    // A process that exits during the scan has no `stat`, and is skipped.
+    let all = procfs::process::all_processes()?.filter_map(|process| process.ok()?.stat().ok());
+    let adopted = all.filter(|stat| stat.ppid == own_id && stat.pgrp != own_group);
+    Ok(adopted.map(|stat| (stat.pid, stat.comm)).collect())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn orphans() -> Result<Vec<(i32, String)>> {
+    anyhow::bail!("that needs Linux")
 }

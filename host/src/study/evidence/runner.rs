@@ -3,9 +3,9 @@
 use super::harness::Brief;
 use super::task::{BRIEF, FINDINGS, Task};
 use crate::measure::memory;
-use crate::study::process;
 use crate::study::record::Phase;
 use crate::study::record::evidence::{Check, Checked, Finding, Verdict};
+use crate::study::{machine, process};
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use std::process::Command;
@@ -153,14 +153,14 @@ impl Session<'_> {
 
 /// The text with each absolute path cut down to its last name, and without this machine's name.
 fn anonymous(text: &str) -> String {
-    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let host = machine::hostname().unwrap_or_default();
     let separates = |letter: char| letter.is_whitespace() || "\"'`()[]<>=,:;".contains(letter);
     let mut kept = String::new();
     for piece in text.split_inclusive(separates) {
         let (word, separator) = piece.split_at(piece.trim_end_matches(separates).len());
         kept += match word.strip_prefix('/').and_then(|path| path.rsplit('/').next()) {
             Some(name) if word.len() > 1 => name,
-            _ if !word.is_empty() && word == host.trim() => "HOST",
+            _ if !word.is_empty() && word == host => "HOST",
             _ => word,
         };
         kept += separator;

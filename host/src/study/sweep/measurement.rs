@@ -2,8 +2,7 @@
 
 use super::cases::Case;
 use super::{eviction, validation};
-use crate::measure::backend::{self, Card};
-use crate::measure::checksum::sha256;
+use crate::measure::backend::Card;
 use crate::measure::memory;
 use crate::study::buffers::Buffers;
 use crate::study::device::card_model;
@@ -15,12 +14,12 @@ use crate::study::record::{
 use crate::study::scale::Scale;
 use crate::study::timing::{self, Graphs};
 use crate::study::validate::{Answer, Checker, Subject};
-use crate::study::{cudnn, process};
+use crate::study::{cudnn, machine, process};
 use anyhow::{Context, Result, bail, ensure};
+use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
-use std::{fs, io};
 
 /// The measurements that one sweep takes. `--frozen` adds more.
 pub const MEASUREMENTS: u32 = 2;
@@ -61,7 +60,7 @@ pub fn run(options: &Options, families: &[Family]) -> Result<()> {
     let folder = Folder::open(&options.folder)?;
     let Run { settings, .. } = folder.read(record::RUN)?;
     let (card, context_ns) = timed(|| Ok(Card::open()?))?;
-    let machine = machine();
+    let machine = machine::fingerprint();
     let mut measurement = Measurement {
         origin: if options.number <= MEASUREMENTS { Origin::Sweep } else { Origin::Frozen },
         grant: Measurement::grant_of(&machine, &folder.measurements()?),
@@ -78,13 +77,6 @@ pub fn run(options: &Options, families: &[Family]) -> Result<()> {
     }
     measurement.cudnn_version = cudnn::version();
     Ok(serde_json::to_writer(io::stdout().lock(), &measurement)?)
-}
-
-/// A hash that stays the same for as long as one card serves one boot of one host.
-fn machine() -> String {
-    let read = |name| fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok();
-    let parts = [read("hostname"), read("random/boot_id"), backend::card_uuid()];
-    sha256(parts.map(Option::unwrap_or_default).concat())[..16].to_owned()
 }
 
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, u64)> {
