@@ -1,12 +1,9 @@
 //! An array of any supported library, seen as rows.
 
-use crate::ndarray::Ndarrays;
-use crate::torch::Torch;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyFloat;
 use smallvec::SmallVec;
 use widerow::DType;
 
@@ -56,27 +53,6 @@ pub struct Array<'py> {
 }
 
 impl<'py> Array<'py> {
-    /// None if the object is not an array.
-    pub fn read(name: &str, object: &Object<'py>) -> PyResult<Option<Self>> {
-        // The usual temperature or `eps`, which is spared a call into Python.
-        if object.is_instance_of::<PyFloat>() {
-            return Ok(None);
-        }
-        match Torch::owner_of(object)? {
-            Some(torch) => torch.read(name, object).map(Some),
-            None => Ndarrays::get(object.py())?.read(name, object),
-        }
-    }
-
-    pub fn argument(name: &str, object: &Object<'py>) -> PyResult<Self> {
-        Self::read(name, object)?.ok_or_else(|| {
-            let found = object.get_type();
-            PyTypeError::new_err(format!(
-                "{name} must be a PyTorch, CuPy or NumPy array, not {found}"
-            ))
-        })
-    }
-
     /// Refuses an array that is not of the same library and device as `x`.
     pub fn beside(self, name: &str, x: &Self) -> PyResult<Self> {
         if !std::ptr::addr_eq(self.library, x.library) {

@@ -1,6 +1,7 @@
 //! From Python's arguments to rows that the library can address, and back.
 
 use crate::array::{Array, Object};
+use crate::extract;
 use crate::launch::{Call, Options};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -27,7 +28,7 @@ pub fn apply<'py>(
         "rms_norm" => Kind::RmsNorm,
         _ => return Err(PyValueError::new_err(format!("there is no operation {name:?}"))),
     };
-    let mut x = Array::argument("x", x)?;
+    let mut x = extract::array("x", x)?;
     let input = x.supported_dtype("x")?;
     if x.shape.is_empty() {
         return Err(PyValueError::new_err("x must have at least one axis"));
@@ -66,7 +67,7 @@ pub fn apply<'py>(
 }
 
 fn read_out<'py>(out: &Object<'py>, x: &Array<'py>) -> PyResult<Array<'py>> {
-    let out = Array::argument("out", out)?.beside("out", x)?;
+    let out = extract::array("out", out)?.beside("out", x)?;
     if out.shape != x.shape {
         return Err(wrong_shape("out", &out, &x.shape));
     }
@@ -105,7 +106,7 @@ fn read_temperature<'py>(
     temperature: &Object<'py>,
     x: &Array<'py>,
 ) -> PyResult<(f32, Option<Array<'py>>)> {
-    let Some(array) = Array::read("temperature", temperature)? else {
+    let Some(array) = extract::try_array("temperature", temperature)? else {
         return Ok((read_number("temperature must be a number or an array", temperature)?, None));
     };
     let array = array.beside("temperature", x)?;
@@ -125,12 +126,12 @@ fn read_temperature<'py>(
 
 fn read_eps(eps: &Object) -> PyResult<f32> {
     // A tensor of one element passes for a number, but not if it needs gradients or has no memory.
-    Array::read("eps", eps)?;
+    extract::try_array("eps", eps)?;
     read_number("eps must be a number", eps)
 }
 
 fn read_weight<'py>(weight: &Object<'py>, x: &Array<'py>) -> PyResult<Array<'py>> {
-    let weight = Array::argument("weight", weight)?.beside("weight", x)?;
+    let weight = extract::array("weight", weight)?.beside("weight", x)?;
     if *weight.shape != [x.cols()] {
         return Err(wrong_shape("weight", &weight, &[x.cols()]));
     }

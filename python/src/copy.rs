@@ -1,7 +1,8 @@
 //! The copy kernel, which is the floor of the benchmark.
 
-use crate::array::{Array, Object};
-use crate::exception;
+use crate::array::Object;
+use crate::error::exception;
+use crate::extract;
 use gpu_kernels::copy::{Args, COPY, MAX_VECTORS_PER_THREAD};
 use gpu_kernels::memory::Global;
 use pyo3::exceptions::PyValueError;
@@ -22,8 +23,8 @@ pub fn copy<'py>(
 ) -> PyResult<()> {
     static GPUS: Mutex<BTreeMap<u32, Gpu>> = Mutex::new(BTreeMap::new());
 
-    let x = Array::argument("x", x)?;
-    let out = Array::argument("out", out)?.beside("out", &x)?;
+    let x = extract::array("x", x)?;
+    let out = extract::array("out", out)?.beside("out", &x)?;
     let bytes = (x.span() * x.supported_dtype("x")?.bytes()) as u64;
     let alike = (&x.shape, x.dtype) == (&out.shape, out.dtype) && bytes.is_multiple_of(4);
     let plain = [&x, &out].iter().all(|array| array.is_dense() && array.address.is_multiple_of(16));

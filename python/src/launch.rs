@@ -1,7 +1,7 @@
 //! Hands addressable rows to the library, on a card or on the CPU.
 
 use crate::array::Array;
-use crate::exception;
+use crate::error::exception;
 use pyo3::prelude::*;
 use std::cell::RefCell;
 use std::collections::HashMap;

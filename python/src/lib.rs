@@ -4,30 +4,15 @@
 mod array;
 mod call;
 mod copy;
+mod error;
+mod extract;
 mod launch;
 mod ndarray;
 mod torch;
 mod window;
 
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use error::{TimedOutError, exception};
 use pyo3::prelude::*;
-use widerow::Error;
-
-pyo3::create_exception!(
-    widerow,
-    TimedOutError,
-    PyRuntimeError,
-    "An earlier kernel gave up waiting and wrote NaN. Calls fail until `widerow.reset`."
-);
-
-fn exception(error: Error) -> PyErr {
-    let message = error.to_string();
-    match error {
-        Error::InvalidArgument(_) => PyValueError::new_err(message),
-        Error::TimedOut => TimedOutError::new_err(message),
-        _ => PyRuntimeError::new_err(message),
-    }
-}
 
 #[pyfunction]
 fn reset(py: Python, card: u32) -> PyResult<()> {

@@ -1,7 +1,8 @@
 //! The window block. `widerow.window` checks types and makes every array dense.
 
-use crate::array::{Array, Object};
-use crate::exception;
+use crate::array::Object;
+use crate::error::exception;
+use crate::extract;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::{ptr, slice};
@@ -13,9 +14,9 @@ use widerow::{Error, Result, f16};
 #[pyfunction]
 pub fn window_encode(arrays: [Object; 8], size: [usize; 2], shift: [usize; 2]) -> PyResult<()> {
     let shape = Shape::new(size[0], size[1], shift).map_err(exception)?;
-    let (first, bytes) = (Array::argument("features", &arrays[0])?, shape.bytes());
+    let (first, bytes) = (extract::array("features", &arrays[0])?, shape.bytes());
     let address = |index: usize, name: &str, needed: usize| {
-        let array = Array::argument(name, &arrays[index])?;
+        let array = extract::array(name, &arrays[index])?;
         if array.card != first.card
             || arrays[index].getattr("nbytes")?.extract::<usize>()? != needed
         {
