@@ -1,6 +1,6 @@
 //! The Python exception for each of the library's errors.
 
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use widerow::Error;
 
@@ -15,6 +15,7 @@ pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::InvalidArgument(_) => PyValueError::new_err(message),
+        Error::OutOfMemory(_) => PyMemoryError::new_err(message),
         Error::TimedOut => TimedOutError::new_err(message),
         _ => PyRuntimeError::new_err(message),
     }
