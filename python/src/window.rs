@@ -72,12 +72,19 @@ unsafe fn emulate(shape: Shape, addresses: Buffers<u64>) -> Result<()> {
     Ok(())
 }
 
-/// The weight image of the flat lists that `tensor(name, shape)` returns.
+/// Raises `ValueError` unless these are the names and shapes of all the block's tensors.
+#[pyfunction]
+pub fn window_check_tensors(shapes: Vec<(String, Vec<usize>)>) -> PyResult<()> {
+    let shapes = shapes.iter().map(|(name, shape)| (name.as_str(), shape.as_slice()));
+    Weights::check_tensors(shapes).map_err(exception)
+}
+
+/// The weight image of the flat lists that `tensor(name)` returns.
 #[pyfunction]
 pub fn window_weights(tensor: &Object) -> PyResult<Vec<u8>> {
     let mut raised = None;
-    let weights = Weights::from_tensors(|name, shape| {
-        tensor.call1((name, shape)).and_then(|values| values.extract()).map_err(|error: PyErr| {
+    let weights = Weights::from_tensors(|name, _| {
+tensor.call1((name,)).and_then(|values| values.extract()).map_err(|error: PyErr| {
             raised = Some(error);
             Error::InvalidArgument(name.into())
         })

@@ -1,3 +1,6 @@
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pytest
 import torch
@@ -115,9 +118,33 @@ def test_bad_input_is_refused_with_its_cause():
     ]:
         with pytest.raises(error, match=cause):
             window.encode(*arguments)
-    with pytest.raises(ValueError, match="embed.0.weight is missing"):
+    with pytest.raises(ValueError, match='the weights lack "embed.0.weight"'):
         window.pack_weights({})
     with pytest.raises(ValueError, match=r"head.weight must have shape \[32, 16\]"):
         window.pack_weights(tensors() | {"head.weight": torch.zeros(16, 32)})
     with pytest.raises(ValueError, match="32 channels"):
         window.pack_features(torch.zeros(4, 4, 16))
+
+
+@pytest.mark.parametrize("convert", [torch.as_tensor, np.asarray])
+def test_weights_must_have_the_blocks_names_and_shapes(convert: Callable[[Any], Any]) -> None:
+    def refusal(named: dict[str, torch.Tensor]) -> str:
+        with pytest.raises(ValueError) as raised:
+            window.pack_weights({name: convert(tensor.numpy()) for name, tensor in named.items()})
+        return str(raised.value)
+
+    extra = tensors() | {"mlp.4.up": torch.zeros(32, 32)}
+    assert refusal(extra) == 'the block has no use for "mlp.4.up"'
+
+    misspelt = tensors()
+    misspelt["head.biases"] = misspelt.pop("head.bias")
+    assert refusal(misspelt) == (
+        'the block has no use for "head.biases"; the weights lack "head.bias"'
+    )
+
+    transposed = refusal(tensors() | {"merge.weight": torch.zeros(64, 128)})
+    assert "merge.weight must have shape [128, 64], not [64, 128]" in transposed
+    assert "the transpose of a PyTorch Linear weight" in transposed
+
+    short = tensors() | {"head.bias": torch.zeros(15)}
+    assert refusal(short) == "head.bias must have shape [16], not [15]"

@@ -85,13 +85,11 @@ def pack_weights(tensors: Mapping[str, Any]) -> Any:
     """The uint8 weight image of the named tensors, beside the first of them.
 
     Values are rounded to float16. Matrices are inputs × outputs, and are then rounded to e4m3.
+    A missing or unknown name, or a wrong shape, raises `ValueError`.
     """
+    _native.window_check_tensors([(name, tuple(tensor.shape)) for name, tensor in tensors.items()])
 
-    def values(name: str, shape: list[int]) -> list[float]:
-        if name not in tensors:
-            raise ValueError(f"the tensor {name} is missing")
-        if list(tensors[name].shape) != shape:
-            raise ValueError(f"{name} must have shape {shape}, not {list(tensors[name].shape)}")
+    def values(name: str) -> list[float]:
         _require_allocated(name, tensors[name])
         return tensors[name].reshape(-1).tolist()
 
