@@ -46,7 +46,7 @@ static ALLOCATOR: memory::Allocator = memory::Allocator;
 fn main() -> ExitCode {
     memory::catch_failed_thread_starts();
     let Err(error) = execute(Command::parse()) else { return ExitCode::SUCCESS };
-    memory::give_up_if_short(&error);
+    memory::exit_if_out_of_memory(&error);
     console::show_line(format_args!("error: {error:#}"));
     ExitCode::FAILURE
 }
@@ -63,14 +63,14 @@ fn execute(command: Command) -> anyhow::Result<()> {
     ) {
         memory::start_workers()?;
     }
-    let out = &mut Stdout::Commentary;
+    let out = &mut Stdout::ContinueIfClosed;
     match command {
         Command::Run(options) => run::run(&options, out),
         Command::Info => info::run(out),
         Command::Sweep(options) => sweep::run(&options, FAMILIES, out),
         Command::Evidence(options) => evidence::run(&options, out),
         Command::Exercise(options) => evidence::exercise::run(&options, FAMILIES),
-        Command::Search(options) => search::run(&options, &mut Stdout::Product),
+        Command::Search(options) => search::run(&options, &mut Stdout::ExitIfClosed),
         Command::Report(options) => report::run(&options, out),
         Command::Compare(options) => compare::run(&options, out),
         Command::Export(options) => report::export(&options, out),

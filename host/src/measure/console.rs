@@ -42,16 +42,16 @@ pub fn printable(text: impl Display) -> String {
 /// what happens once its reader has gone, as `head` does.
 pub enum Stdout {
     /// The text is dropped and the work goes on, since files and the exit status depend on it.
-    Commentary,
+    ContinueIfClosed,
     /// The process ends with status 0, since the text was all that it had to give.
-    Product,
+    ExitIfClosed,
 }
 
 impl Stdout {
-    fn forgive_closed_pipe(&self, outcome: io::Result<()>) -> io::Result<()> {
+    fn handle_closed_pipe(&self, outcome: io::Result<()>) -> io::Result<()> {
         match (outcome, self) {
             (Err(error), _) if error.kind() != ErrorKind::BrokenPipe => Err(error),
-            (Err(_), Self::Product) => std::process::exit(0),
+            (Err(_), Self::ExitIfClosed) => std::process::exit(0),
             _ => Ok(()),
         }
     }
@@ -60,11 +60,11 @@ impl Stdout {
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let lines: Vec<_> = String::from_utf8_lossy(bytes).split('\n').map(printable).collect();
-        self.forgive_closed_pipe(io::stdout().write_all(lines.join("\n").as_bytes()))?;
+        self.handle_closed_pipe(io::stdout().write_all(lines.join("\n").as_bytes()))?;
         Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.forgive_closed_pipe(io::stdout().flush())
+        self.handle_closed_pipe(io::stdout().flush())
     }
 }

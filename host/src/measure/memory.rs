@@ -1,6 +1,6 @@
 //! Lack of memory, which ends a command with one line and is never held against a kernel.
 //!
-//! Device buffers, stacks and mappings fail with an error, which [`ran_out`] knows. An ordinary
+//! Device buffers, stacks and mappings fail with an error, which [`is_out_of_memory`] knows. An ordinary
 //! allocation has no way to, so the [`Allocator`] ends the process itself.
 
 use crate::measure::console::{printable, show};
@@ -19,21 +19,21 @@ const CUDA_ERROR_OUT_OF_MEMORY: i32 = 2;
 
 static ADVICE: OnceLock<String> = OnceLock::new();
 
-/// The system's allocator, but for a failure, which [gives up](give_up) where that one aborts.
+/// The system's allocator, but for a failure, which [gives up](exit_out_of_memory) where that one aborts.
 pub struct Allocator;
 
-// SAFETY: every call goes to `System` unchanged, and `granted` returns its result or never returns.
+// SAFETY: every call goes to `System` unchanged, and `exit_if_null` returns its result or never returns.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        granted(unsafe { System.alloc(layout) }, layout.size())
+        exit_if_null(unsafe { System.alloc(layout) }, layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        granted(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        exit_if_null(unsafe { System.alloc_zeroed(layout) }, layout.size())
     }
 
     unsafe fn realloc(&self, start: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
-        granted(unsafe { System.realloc(start, layout, bytes) }, bytes)
+        exit_if_null(unsafe { System.realloc(start, layout, bytes) }, bytes)
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
@@ -41,20 +41,22 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
-fn granted(start: *mut u8, bytes: usize) -> *mut u8 {
+fn exit_if_null(start: *mut u8, bytes: usize) -> *mut u8 {
     if start.is_null() {
-        give_up(format_args!("cannot allocate {bytes} bytes"));
+        exit_out_of_memory(format_args!("cannot allocate {bytes} bytes"));
     }
     start
 }
 
 /// A new thread maps a stack for signals before it runs any of our code, and the standard library
-/// panics if that fails. This makes it [give up](give_up) instead.
+/// panics if that fails. This makes it [give up](exit_out_of_memory) instead.
 pub fn catch_failed_thread_starts() {
     let (usual, ending) = (panic::take_hook(), io::Error::from_raw_os_error(libc::ENOMEM));
     let ending = ending.to_string();
     panic::set_hook(Box::new(move |panic| match panic.payload_as_str() {
-        Some(message) if message.ends_with(&ending) => give_up(format_args!("{message}")),
+        Some(message) if message.ends_with(&ending) => {
+            exit_out_of_memory(format_args!("{message}"))
+        }
         _ => usual(panic),
     }));
 }
@@ -65,23 +67,23 @@ pub fn advise(advice: Arguments) {
 }
 
 /// Whether an error comes from lack of memory, on the host or the device.
-pub fn ran_out(error: &anyhow::Error) -> bool {
+pub fn is_out_of_memory(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| match cause.downcast_ref() {
         Some(Error::OutOfMemory(_) | Error::Driver { code: CUDA_ERROR_OUT_OF_MEMORY, .. }) => true,
         _ => cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::OutOfMemory),
     })
 }
 
-/// Ends the process if that is what the error [comes from](ran_out).
-pub fn give_up_if_short(error: &anyhow::Error) {
-    if ran_out(error) {
-        give_up(format_args!("{}", printable(format_args!("{error:#}"))));
+/// Ends the process if that is what the error [comes from](is_out_of_memory).
+pub fn exit_if_out_of_memory(error: &anyhow::Error) {
+    if is_out_of_memory(error) {
+        exit_out_of_memory(format_args!("{}", printable(format_args!("{error:#}"))));
     }
 }
 
 /// Removes unfinished outputs, prints the line, and exits with status 1, all without allocating.
 /// A record is left as a kill leaves it, and so can be resumed.
-fn give_up(cause: Arguments) -> ! {
+fn exit_out_of_memory(cause: Arguments) -> ! {
     static FIRST_THREAD: Mutex<()> = Mutex::new(());
     let _others_wait = FIRST_THREAD.lock();
     output::remove_partials();

@@ -43,25 +43,25 @@ impl fmt::Display for Shape {
 }
 
 /// An array of 4-byte words between two guard zones.
-pub struct Guarded {
+pub struct GuardedBuffer {
     name: &'static str,
     buffer: Buffer,
     words: usize,
     gpu: Option<Gpu>,
 }
 
-/// A host copy of a [`Guarded`] array. Reusing one saves faulting its pages in again.
+/// A host copy of a [`GuardedBuffer`] array. Reusing one saves faulting its pages in again.
 #[derive(Default)]
-pub struct Mirror(Staging);
+pub struct HostCopy(Staging);
 
-impl Mirror {
+impl HostCopy {
     /// The array as last read, without its guards.
     pub fn values(&self) -> &[f32] {
         &self.0[GUARD_WORDS..self.0.len() - GUARD_WORDS]
     }
 }
 
-impl Guarded {
+impl GuardedBuffer {
     /// The array starts zeroed. `name` is for messages.
     pub fn new(device: &dyn Device, name: &'static str, words: usize) -> Result<Self> {
         let buffer = device.allocate(4 * (words + 2 * GUARD_WORDS))?;
@@ -85,27 +85,27 @@ impl Guarded {
     }
 
     /// As [`Self::write`] of the whole array, but faster, by way of a mirror that it overwrites.
-    pub fn write_through(&self, mirror: &mut Mirror, values: &[f32]) -> Result<()> {
+    pub fn write_staged(&self, copy: &mut HostCopy, values: &[f32]) -> Result<()> {
         const CHUNK: usize = 1 << 17;
-        let staged = &mut self.fit(mirror)[..values.len()];
+        let staged = &mut self.fit(copy)[..values.len()];
         let chunks = staged.par_chunks_mut(CHUNK).zip(values.par_chunks(CHUNK));
         chunks.for_each(|(staged, values)| staged.copy_from_slice(values));
         self.write(staged)
     }
 
-    fn fit<'a>(&self, mirror: &'a mut Mirror) -> &'a mut [f32] {
+    fn fit<'a>(&self, copy: &'a mut HostCopy) -> &'a mut [f32] {
         let words = self.words + 2 * GUARD_WORDS;
-        if mirror.0.len() != words {
-            mirror.0 = Staging::new(self.gpu.as_ref(), words);
+        if copy.0.len() != words {
+            copy.0 = Staging::new(self.gpu.as_ref(), words);
         }
-        &mut mirror.0
+        &mut copy.0
     }
 
     /// Copies the array to the host, and fails if a guard has been written.
-    pub fn read(&self, mirror: &mut Mirror) -> Result<()> {
-        self.buffer.read(0, self.fit(mirror))?;
+    pub fn read(&self, copy: &mut HostCopy) -> Result<()> {
+        self.buffer.read(0, self.fit(copy))?;
         for guard in [0, GUARD_WORDS + self.words] {
-            if let Some(offset) = first_written(&mirror.0[guard..][..GUARD_WORDS]) {
+            if let Some(offset) = first_written(&copy.0[guard..][..GUARD_WORDS]) {
                 let index = (guard + offset) as isize - GUARD_WORDS as isize;
                 bail!("{} has {} elements, but element {index} was written", self.name, self.words);
             }
@@ -122,11 +122,11 @@ pub fn first_written(values: &[f32]) -> Option<usize> {
 /// What every candidate at one shape reads and writes.
 pub struct Buffers {
     pub shape: Shape,
-    pub x: Guarded,
-    pub y: Guarded,
-    pub e: Guarded,
+    pub x: GuardedBuffer,
+    pub y: GuardedBuffer,
+    pub e: GuardedBuffer,
     /// A section for each of [`SUMMARIES`], so that one transfer fetches them all.
-    pub summaries: Guarded,
+    pub summaries: GuardedBuffer,
     /// The most tiles in a row that the sections have room for.
     pub tile_capacity: u32,
 }
@@ -138,21 +138,21 @@ impl Buffers {
         let summary_words = SUMMARIES.len() * section_words(shape, tile_capacity);
         Ok(Self {
             shape,
-            x: Guarded::new(device, "the input", shape.elements())?,
-            y: Guarded::new(device, "the output", shape.elements())?,
-            e: Guarded::new(device, "stored E", shape.elements())?,
-            summaries: Guarded::new(device, "the array of summaries", summary_words)?,
+            x: GuardedBuffer::new(device, "the input", shape.elements())?,
+            y: GuardedBuffer::new(device, "the output", shape.elements())?,
+            e: GuardedBuffer::new(device, "stored E", shape.elements())?,
+            summaries: GuardedBuffer::new(device, "the array of summaries", summary_words)?,
             tile_capacity,
         })
     }
 
     /// Poisons everything but the input.
     pub fn poison_outputs(&self) -> Result<()> {
-        [&self.y, &self.e, &self.summaries].into_iter().try_for_each(Guarded::poison)
+        [&self.y, &self.e, &self.summaries].into_iter().try_for_each(GuardedBuffer::poison)
     }
 
     /// Splits a copy of the summaries into its sections, each with the spare room after it.
-    pub fn sections<'a>(&self, copy: &'a Mirror) -> impl Iterator<Item = (Quantity, &'a [f32])> {
+    pub fn sections<'a>(&self, copy: &'a HostCopy) -> impl Iterator<Item = (Quantity, &'a [f32])> {
         let words = section_words(self.shape, self.tile_capacity);
         SUMMARIES.into_iter().zip(copy.values().chunks(words))
     }

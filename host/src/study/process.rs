@@ -58,9 +58,9 @@ fn contents(mut file: File) -> io::Result<Vec<u8>> {
 }
 
 /// Kills whatever the commands of [`run`] have left behind, and returns those programs' names.
-pub fn end_left_overs() -> Result<Vec<String>> {
+pub fn kill_orphans() -> Result<Vec<String>> {
     // A tool's helper may be on its way out.
-    let patience = Instant::now() + Duration::from_secs(1);
+    let grace_end = Instant::now() + Duration::from_secs(1);
     let (_alone, mut names) = (CHILDREN.write(), Vec::new());
     loop {
         let orphans = orphans().context("cannot list processes")?;
@@ -71,7 +71,7 @@ pub fn end_left_overs() -> Result<Vec<String>> {
             // SAFETY: the process is an unreaped child of this one, so the number is still its own.
             unsafe {
                 if libc::waitpid(id, ptr::null_mut(), libc::WNOHANG) == 0
-                    && Instant::now() > patience
+                    && Instant::now() > grace_end
                 {
                     libc::kill(id, libc::SIGKILL);
                     libc::waitpid(id, ptr::null_mut(), 0);

@@ -12,20 +12,20 @@ pub const PILOT: Method = Method { rounds: 5, warm_ups: 2, calls: 16 };
 pub const MEASUREMENT: Method = Method { rounds: 21, warm_ups: 10, calls: 32 };
 
 /// Something that can be timed.
-pub trait Stopwatch<S = Sample> {
+pub trait Sampler<S = Sample> {
     /// Its record, with no samples yet.
     fn variant(&self) -> Result<Variant<S>>;
     fn sample(&self) -> Result<S>;
 }
 
 /// Samples each stopwatch once in every round, in an order drawn afresh for each.
-pub fn take_turns<S>(
+pub fn sample_interleaved<S>(
     batch: u32,
     method: Method,
     seed: u64,
-    stopwatches: &[impl Stopwatch<S>],
+    samplers: &[impl Sampler<S>],
 ) -> Result<Timings<S>> {
-    let mut variants = stopwatches.iter().map(Stopwatch::variant).collect::<Result<Vec<_>>>()?;
+    let mut variants = samplers.iter().map(Sampler::variant).collect::<Result<Vec<_>>>()?;
     let mut random = fastrand::Rng::with_seed(seed ^ (u64::from(batch) << 32));
     let mut rounds = Vec::new();
     for _ in 0..method.rounds {
@@ -33,7 +33,7 @@ pub fn take_turns<S>(
         random.shuffle(&mut order);
         for &index in &order {
             let Variant { candidate, samples, .. } = &mut variants[index];
-            let sample = stopwatches[index].sample();
+            let sample = samplers[index].sample();
             samples.push(sample.with_context(|| format!("timing {candidate} at batch {batch}"))?);
         }
         rounds.push(Round { order, clocks: nvml::clocks() });
@@ -85,7 +85,7 @@ impl<'a> Graphs<'a> {
         Ok(self.card.queue.time(|| self.launch(&self.one_call, 1))?)
     }
 
-    /// See [`Stopwatch::variant`].
+    /// See [`Sampler::variant`].
     pub fn unsampled<S>(&self) -> Result<Variant<S>> {
         let graph_nodes = self.one_call.nodes()?;
         Ok(Variant { candidate: self.candidate.clone(), graph_nodes, samples: Vec::new() })
@@ -104,7 +104,7 @@ impl<'a> Graphs<'a> {
     }
 }
 
-impl Stopwatch for Graphs<'_> {
+impl Sampler for Graphs<'_> {
     fn variant(&self) -> Result<Variant> {
         self.unsampled()
     }

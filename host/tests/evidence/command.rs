@@ -88,7 +88,7 @@ fn without_a_gpu_traces_and_barriers_run_on_the_emulator_once() {
     for route in ["block", "cluster", "mailbox"] {
         assert_mentions(&text, &format!("{route}) at 4 x 1027: 9 replays with no wrong row"));
     }
-    assert_eq!(barriers.desertions.findings.len(), 3);
+    assert_eq!(barriers.timeouts.findings.len(), 3);
 
     let (succeeded, text) = desk.widerow("evidence run --replays 8");
     assert!(succeeded, "{text}");

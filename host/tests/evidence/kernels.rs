@@ -5,7 +5,7 @@ use gpu_kernels::Kernel;
 use gpu_kernels::protocol::{Args, SCRATCH_BYTES, local1::LOCAL1};
 use host::measure::backend::Backend;
 use host::study::buffers::Shape;
-use host::study::evidence::harness::{Bench, Brief, Job, Trial};
+use host::study::evidence::harness::{CheckConfig, Harness, Job, Trial};
 use host::study::evidence::{expected, order, replays, traces};
 use host::study::family::{FAMILIES, Family, Plan, Planned};
 use host::study::record::evidence::{Order, Trace};
@@ -13,22 +13,25 @@ use host::study::record::{Candidate, Run};
 use std::cell::Cell;
 use widerow::device::{Geometry, Launch};
 
-fn bench(families: &[Family]) -> Bench<'_> {
+fn harness(families: &[Family]) -> Harness<'_> {
     let (widerow_version, started_utc, settings, card, ptx_sha256) = Default::default();
     let run = Run { widerow_version, started_utc, settings, card, ptx_sha256 };
-    Bench::open(Brief { run, batch: 1, winners: Vec::new(), replays: 12 }, families).unwrap()
+    Harness::open(CheckConfig { run, batch: 1, winners: Vec::new(), replays: 12 }, families)
+        .unwrap()
 }
 
 fn job(family: &str, tile: u32, rows: u32, cols: u32) -> Job {
     Job::new(Candidate { family: family.into(), tile, threads: 32, mask: 0 }, Shape { rows, cols })
 }
 
-fn on<T>(bench: &Bench, job: &Job, work: impl FnOnce(&Trial) -> T) -> T {
-    work(&bench.trial(job, &bench.buffers(job).unwrap()).unwrap())
+fn on<T>(harness: &Harness, job: &Job, work: impl FnOnce(&Trial) -> T) -> T {
+    work(&harness.trial(job, &harness.buffers(job).unwrap()).unwrap())
 }
 
 fn trace(family: &str, rows: u32) -> Trace {
-    on(&bench(FAMILIES), &job(family, 64, rows, 300), |trial| traces::take(trial, |_| {}).unwrap())
+    on(&harness(FAMILIES), &job(family, 64, rows, 300), |trial| {
+        traces::take(trial, |_| {}).unwrap()
+    })
 }
 
 #[test]
@@ -54,7 +57,7 @@ fn grid_barriers_keep_the_order_of_each_slab() {
 fn a_launch_out_of_turn_fails() {
     let again = |launches: &mut Vec<Launch>| launches.push(launches[0]);
     let job = job("local3-recompute", 64, 2, 300);
-    let trace = on(&bench(FAMILIES), &job, |trial| traces::take(trial, again).unwrap());
+    let trace = on(&harness(FAMILIES), &job, |trial| traces::take(trial, again).unwrap());
     assert_mentions(order::check(&trace).unwrap_err(), "ran its phases out of turn");
 }
 
@@ -104,16 +107,16 @@ fn one_bad_replay_of_one_row_is_counted() {
         },
         ..*Family::find(FAMILIES, "local1").unwrap()
     }];
-    let findings = replays::replay(&bench(&families), &[job("local1", 64, 4, 64)]).unwrap();
+    let findings = replays::replay(&harness(&families), &[job("local1", 64, 4, 64)]).unwrap();
     assert_mentions(&findings[0].verdict, "1 rows were wrong, first in replay 9");
     assert_eq!(findings[0].data.as_ref().unwrap().replays, 12);
 }
 
 #[test]
 fn logical_traffic_and_node_counts_are_what_the_emulator_sees() {
-    let (bench, shape) = (bench(FAMILIES), Shape { rows: 2, cols: 8192 });
-    let Backend::Emulator(device) = &bench.backend else { panic!("the brief names no card") };
-    let mut jobs = bench.layouts(shape, u32::MAX).unwrap();
+    let (harness, shape) = (harness(FAMILIES), Shape { rows: 2, cols: 8192 });
+    let Backend::Emulator(device) = &harness.backend else { panic!("the config names no card") };
+    let mut jobs = harness.layouts(shape, u32::MAX).unwrap();
     for family in FAMILIES.iter().filter(|family| family.name != "cudnn") {
         jobs.extend(family.masks.iter().map(|&mask| {
             let tile = if family.name == "copy" { 1024 } else { 4096 };
@@ -121,7 +124,7 @@ fn logical_traffic_and_node_counts_are_what_the_emulator_sees() {
         }));
     }
     for job in jobs {
-        on(&bench, &job, |trial| {
+        on(&harness, &job, |trial| {
             trial.check(0, || trial.plan.run()).unwrap();
             let (seen, logical) =
                 (device.take_traffic(), expected::logical_traffic(trial).unwrap());

@@ -5,7 +5,7 @@ use anyhow::Result;
 use emulator::Schedule;
 use gpu_kernels::protocol::{SCRATCH_BYTES, local3, logits};
 use host::measure::backend::Backend;
-use host::study::buffers::{Buffers, Mirror, Shape};
+use host::study::buffers::{Buffers, HostCopy, Shape};
 use host::study::family::{FAMILIES, Role};
 use host::study::record::{Candidate, Input};
 use host::study::validate::{Checker, Subject};
@@ -144,7 +144,7 @@ fn a_plain_softmax_of_the_logits_is_the_protocols_output() {
             .map(|kernel| Launch::new(kernel, geometry, buffers.arguments(128)));
         // SAFETY: the emulator checks every access.
         unsafe { device.run(&launches).unwrap() };
-        let mut logits = Mirror::default();
+        let mut logits = HostCopy::default();
         buffers.e.read(&mut logits).unwrap();
         let output = logits.values().chunks(301).flat_map(|row| {
             let exponentials = row.iter().map(|&logit| f64::from(logit).exp());

@@ -8,13 +8,13 @@ use host::study::record::{Measurement, Sample, Timings, Variant};
 use host::study::selection;
 use host::study::statistics::Interval;
 use host::study::sweep::table;
-use host::study::timing::{self, Stopwatch};
+use host::study::timing::{self, Sampler};
 use std::cell::Cell;
 
 /// Reports when it was read, on a clock that all share.
 struct Turn<'a>(&'a Cell<u64>);
 
-impl Stopwatch for Turn<'_> {
+impl Sampler for Turn<'_> {
     fn variant(&self) -> Result<Variant> {
         Ok(variant("nine", 1, &[], 0))
     }
@@ -52,7 +52,7 @@ fn measurement(grant: u32, local_ns: u64) -> Measurement {
 fn every_round_times_each_variant_once_in_the_recorded_order() {
     let run = |seed| {
         let clock = Cell::new(0);
-        timing::take_turns(16, timing::MEASUREMENT, seed, &[&clock; 8].map(Turn)).unwrap()
+        timing::sample_interleaved(16, timing::MEASUREMENT, seed, &[&clock; 8].map(Turn)).unwrap()
     };
     let timings = run(1);
     assert!(timings.variants.iter().all(|variant| variant.samples.len() == 21));

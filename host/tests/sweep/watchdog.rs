@@ -6,7 +6,7 @@ use gpu_kernels::Kernel;
 use gpu_kernels::barrier::Watchdog;
 use gpu_kernels::protocol::retained::{BARRIER_WORDS, RETAINED, ROW_RETAINED};
 use gpu_kernels::protocol::{Args, retained_shared_bytes};
-use host::study::buffers::{Buffers, Mirror};
+use host::study::buffers::{Buffers, HostCopy};
 use oracle::{PROTOCOL_EPS, Reference};
 use widerow::device::{Buffer, Device, Emulated, Geometry, Launch};
 
@@ -44,7 +44,7 @@ impl Row {
         self.buffers.y.write(&[0.0; (TILES * TILE) as usize]).unwrap();
         // SAFETY: the emulator checks every access.
         unsafe { self.device.run(&[Launch::new(kernel, geometry, args)])? };
-        let mut y = Mirror::default();
+        let mut y = HostCopy::default();
         self.buffers.y.read(&mut y).unwrap();
         Ok(y.values().to_vec())
     }
@@ -59,14 +59,14 @@ impl Row {
 /// Each megakernel, in a grid that waits for a block that never comes. The grid barrier counts
 /// the blocks launched, so there the last one has to leave without arriving.
 fn short_of_a_block() -> [(Kernel<Args>, Kernel<Args>, u32); 2] {
-    let deserted = |args: &Args| {
+    let skip_last_block = |args: &Args| {
         if emulator::thread::block_index() != TILES - 1 {
             (RETAINED.body)(args);
         }
     };
     [
         (ROW_RETAINED, ROW_RETAINED, TILES - 1),
-        (RETAINED, Kernel { body: deserted, ..RETAINED }, TILES),
+        (RETAINED, Kernel { body: skip_last_block, ..RETAINED }, TILES),
     ]
 }
 

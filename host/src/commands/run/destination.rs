@@ -27,8 +27,9 @@ impl<'a> Destination<'a> {
         } else {
             None
         };
-        let has_notes = |file: &TensorFile| file.catalogue().and_then(|it| it.notes()).is_some();
-        let has_more = kept.as_ref().is_some_and(|file| tensors(file) > 1 || has_notes(file));
+        let has_metadata =
+            |file: &TensorFile| file.catalogue().and_then(|it| it.metadata()).is_some();
+        let has_more = kept.as_ref().is_some_and(|file| tensors(file) > 1 || has_metadata(file));
         ensure!(
             format == Format::Safetensors || !has_more,
             "{path:?} holds other tensors or metadata, which .npy cannot keep; give -o another name"

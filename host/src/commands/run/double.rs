@@ -2,7 +2,7 @@
 //! or to the norm itself. No step overflows or underflows on the way to a result that is in range.
 
 /// Independent accumulators, so that the compiler can vectorise a reduction.
-const LANES: usize = 8;
+const ACCUMULATORS: usize = 8;
 
 /// `(x - max(x)) / temperature`; at temperature zero, 0 at the first maximum and -inf elsewhere.
 /// A bad row is left with a NaN, which its softmax then spreads.
@@ -47,25 +47,25 @@ fn factor_and_scale(x: &[f64], eps: f64) -> (f64, f64) {
         greatest(x, f64::abs).max(eps.sqrt()).clamp(f64::MIN_POSITIVE, f64::MIN_POSITIVE.recip());
     // Infinity's bits are exactly the exponent field.
     let factor = f64::from_bits(size.to_bits() & f64::INFINITY.to_bits()).recip();
-    let energy: f64 = fold_lanes(x, 0.0, |sum, x| sum + (x * factor).powi(2)).iter().sum();
+    let energy: f64 = fold_unrolled(x, 0.0, |sum, x| sum + (x * factor).powi(2)).iter().sum();
     (factor, (energy / x.len() as f64 + eps * factor * factor).sqrt().recip())
 }
 
 /// Skips NaN.
 fn greatest(x: &[f64], measure: impl Fn(f64) -> f64) -> f64 {
     let larger = |best: f64, x: f64| if x > best { x } else { best };
-    let lanes = fold_lanes(x, f64::NEG_INFINITY, |best, x| larger(best, measure(x)));
-    lanes.into_iter().fold(f64::NEG_INFINITY, larger)
+    let partials = fold_unrolled(x, f64::NEG_INFINITY, |best, x| larger(best, measure(x)));
+    partials.into_iter().fold(f64::NEG_INFINITY, larger)
 }
 
-fn fold_lanes(x: &[f64], start: f64, step: impl Fn(f64, f64) -> f64) -> [f64; LANES] {
-    let mut lanes = [start; LANES];
-    let (vectors, tail) = x.as_chunks::<LANES>();
+fn fold_unrolled(x: &[f64], start: f64, step: impl Fn(f64, f64) -> f64) -> [f64; ACCUMULATORS] {
+    let mut partials = [start; ACCUMULATORS];
+    let (vectors, tail) = x.as_chunks::<ACCUMULATORS>();
     for vector in vectors {
-        lanes.iter_mut().zip(vector).for_each(|(lane, &x)| *lane = step(*lane, x));
+        partials.iter_mut().zip(vector).for_each(|(partial, &x)| *partial = step(*partial, x));
     }
-    lanes.iter_mut().zip(tail).for_each(|(lane, &x)| *lane = step(*lane, x));
-    lanes
+    partials.iter_mut().zip(tail).for_each(|(partial, &x)| *partial = step(*partial, x));
+    partials
 }
 
 fn fill(y: &mut [f32], x: &[f64], function: impl Fn(f64) -> f64) {

@@ -20,7 +20,7 @@ use engine::{Double, Engine, Formula, Single};
 use options::Processor;
 use progress::Progress;
 use std::io::Write;
-use tally::Tally;
+use tally::NonFiniteRows;
 use widerow::device::{Device, Gpu};
 use widerow::{Error, Kind};
 
@@ -79,7 +79,7 @@ impl Job<'_> {
         let name = input.name().unwrap_or("output");
         let mut output = Writer::create_among(destination.kept(), path, name, shape, dtype)?;
         let mut check = options.check.then(|| Check::new(formula, dtype));
-        let mut tally = Tally::new(rows, dtype);
+        let mut tally = NonFiniteRows::new(rows, dtype);
         if cols > 0 {
             let batch_rows = BATCH_ELEMENTS.div_ceil(cols);
             let elements = batch_rows.min(rows) * cols;

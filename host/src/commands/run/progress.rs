@@ -4,7 +4,7 @@ use crate::measure::console::{notice, show};
 use std::io::{self, IsTerminal};
 
 /// Smaller inputs are done too soon to need it.
-const FEWEST_ELEMENTS: usize = 1 << 25;
+const MIN_ELEMENTS: usize = 1 << 25;
 
 pub struct Progress {
     rows: usize,
@@ -18,7 +18,7 @@ impl Progress {
     pub fn new(rows: usize, cols: usize) -> Self {
         let on_terminal = io::stderr().is_terminal();
         let steps = match on_terminal {
-            _ if rows * cols < FEWEST_ELEMENTS => 0,
+            _ if rows * cols < MIN_ELEMENTS => 0,
             true => 100,
             false => 10,
         };

@@ -61,14 +61,14 @@ impl Cause {
     }
 }
 
-pub struct Tally {
+pub struct NonFiniteRows {
     output: DType,
     rows: usize,
     /// How many rows, and the first of them.
     causes: BTreeMap<Cause, (usize, usize)>,
 }
 
-impl Tally {
+impl NonFiniteRows {
     /// For that many rows in all.
     pub fn new(rows: usize, output: DType) -> Self {
         Self { output, rows, causes: BTreeMap::new() }
@@ -99,7 +99,7 @@ fn all_finite(y: &[f32]) -> bool {
     y.iter().fold(true, |finite, y| finite & y.is_finite())
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for NonFiniteRows {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let total: usize = self.causes.values().map(|(count, _)| count).sum();
         write!(formatter, "{total} of {} rows came out with NaN or an infinity", self.rows)?;

@@ -41,7 +41,7 @@ impl Catalogue {
     }
 
     /// The free text under `__metadata__`.
-    pub fn notes(&self) -> Option<&HashMap<String, String>> {
+    pub fn metadata(&self) -> Option<&HashMap<String, String>> {
         self.tensors.metadata().as_ref()
     }
 

@@ -67,8 +67,8 @@ impl Frame {
             .map(|side| side.iter().flatten().cloned().collect())
             .collect_array()
             .context("one tensor is new")?;
-        let notes = kept.and_then(|kept| kept.notes().cloned());
-        let mut text = serde_json::to_vec(&Metadata::new(notes, entries)?)?;
+        let metadata = kept.and_then(|kept| kept.metadata().cloned());
+        let mut text = serde_json::to_vec(&Metadata::new(metadata, entries)?)?;
         text.resize(text.len().next_multiple_of(8), b' ');
         Ok(Self { header: [&(text.len() as u64).to_le_bytes()[..], &text].concat(), before, after })
     }

@@ -34,7 +34,7 @@ impl Mapping {
             ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
             let file = File::open(path)?;
             let opened = file.metadata()?;
-            // SAFETY: any bytes will do, and all are read under `sigbus::survive`.
+            // SAFETY: any bytes will do, and all are read under `sigbus::catch`.
             let bytes = unsafe { Mmap::map(&file)? };
             let (checksums, lost) = Default::default();
             Ok(Self { path: path.into(), file, opened, bytes, checksums, lost })
@@ -67,7 +67,7 @@ impl Mapping {
 
     /// Shows `reader` the whole file, with no checksum.
     pub(super) fn peek<T>(&self, reader: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        let (result, lost) = super::sigbus::survive(&self.bytes, || reader(&self.bytes));
+        let (result, lost) = super::sigbus::catch(&self.bytes, || reader(&self.bytes));
         self.lost.set(self.lost.get() || lost);
         let stamp = |it: &Metadata| (it.len(), it.mtime(), it.mtime_nsec());
         let check = || {

@@ -14,7 +14,7 @@ thread_local! {
 
 /// Runs `reader`, and says whether it met a page of `mapping` that could not be loaded. From that
 /// moment the whole mapping is zeros. Calls do not nest, and `reader` stays on this thread.
-pub fn survive<T>(mapping: &Mmap, reader: impl FnOnce() -> T) -> (T, bool) {
+pub fn catch<T>(mapping: &Mmap, reader: impl FnOnce() -> T) -> (T, bool) {
     static HANDLER: Once = Once::new();
     // SAFETY: zeros are a valid `sigaction`, and the handler has the type that the flag calls for.
     HANDLER.call_once(|| unsafe {

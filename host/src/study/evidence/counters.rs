@@ -1,8 +1,8 @@
 //! Nsight Compute's counters, for one cold call and one warm call of each winner and mask.
 
 use super::expected;
-use super::harness::{Bench, Trial};
-use super::runner::Host;
+use super::harness::{Harness, Trial};
+use super::runner::PartContext;
 use super::task::Task;
 use crate::study::record::evidence::{
     Bytes, Counters, Finding, KernelCounters, Traffic, total_traffic,
@@ -39,8 +39,8 @@ pub struct Call {
     pub logical: Option<Bytes>,
 }
 
-pub fn exercise(bench: &Bench) -> Result<impl Iterator<Item = Finding<Call>>> {
-    let evictor = bench.device().allocate(4 * bench.device().properties().l2_bytes as usize)?;
+pub fn exercise(harness: &Harness) -> Result<impl Iterator<Item = Finding<Call>>> {
+    let evictor = harness.device().allocate(4 * harness.device().properties().l2_bytes as usize)?;
     let twice = move |trial: &Trial| {
         trial.check(0, || {
             evictor.fill(0, evictor.bytes(), 1)?;
@@ -49,19 +49,19 @@ pub fn exercise(bench: &Bench) -> Result<impl Iterator<Item = Finding<Call>>> {
         let (launches, logical) = (expected::nodes(trial), expected::logical_traffic(trial));
         Ok(Call { kernels: trial.kernels(), launches, logical })
     };
-    Ok(bench.each(bench.masked_winners(|_| bench.primary())?, twice, |_| Ok(())))
+    Ok(harness.each(harness.masked_winners(|_| harness.primary())?, twice, |_| Ok(())))
 }
 
-pub(super) fn gather(host: Host) -> Result<Counters> {
-    let mut session = host.session("nsight-compute")?;
+pub(super) fn gather(context: PartContext) -> Result<Counters> {
+    let mut runner = context.runner("nsight-compute")?;
     // Replaying the whole program, with no flush, leaves the caches as the calls themselves do.
     let tool = "ncu --csv --print-units base --clock-control none --cache-control none \
                 --replay-mode application --metrics";
     let metrics = METRICS.map(|(name, ..)| name).join(",");
-    let ended = session.exercise(&tool.split(' ').chain([&*metrics]).collect_vec(), Task::Count);
-    Ok(match ended.and_then(|()| attribute(session.findings(), &session.printed)) {
-        Ok(findings) => session.conclude_with(Ok(()), findings),
-        Err(error) => session.conclude_with(Err(error), Vec::new()),
+    let ended = runner.exercise(&tool.split(' ').chain([&*metrics]).collect_vec(), Task::Count);
+    Ok(match ended.and_then(|()| attribute(runner.findings(), &runner.printed)) {
+        Ok(findings) => runner.conclude_with(Ok(()), findings),
+        Err(error) => runner.conclude_with(Err(error), Vec::new()),
     })
 }
 

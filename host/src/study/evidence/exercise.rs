@@ -1,7 +1,7 @@
 //! `widerow exercise`: the process that launches kernels for one check.
 
-use super::harness::{Bench, Brief};
-use super::task::{BRIEF, FINDINGS, Task};
+use super::harness::{CheckConfig, Harness};
+use super::task::{CONFIG, FINDINGS, Task};
 use super::{barrier_timeout, counters, nodes, replays, sanitizers, traces};
 use crate::study::family::Family;
 use crate::study::record::evidence::{Finding, Verdict};
@@ -17,22 +17,22 @@ pub struct Options {
 }
 
 pub fn run(options: &Options, families: &[Family]) -> Result<()> {
-    let brief = fs::read(BRIEF).context("only `widerow evidence` starts this command")?;
-    let brief: Brief = serde_json::from_slice(&brief)?;
-    let bench = &Bench::open(brief, families)?;
+    let config = fs::read(CONFIG).context("only `widerow evidence` starts this command")?;
+    let config: CheckConfig = serde_json::from_slice(&config)?;
+    let harness = &Harness::open(config, families)?;
     match options.task {
-        Task::Trace => write(traces::exercise(bench)?),
-        Task::Graph => write(nodes::exercise(bench)?),
-        Task::Count => write(counters::exercise(bench)?),
-        Task::Sanitize => write(sanitizers::exercise(bench, u32::MAX)?),
+        Task::Trace => write(traces::exercise(harness)?),
+        Task::Graph => write(nodes::exercise(harness)?),
+        Task::Count => write(counters::exercise(harness)?),
+        Task::Sanitize => write(sanitizers::exercise(harness, u32::MAX)?),
         Task::SanitizePortable => {
-            write(sanitizers::exercise(bench, sanitizers::PORTABLE_CLUSTER_BLOCKS)?)
+            write(sanitizers::exercise(harness, sanitizers::PORTABLE_CLUSTER_BLOCKS)?)
         }
-        Task::Overrun => sanitizers::make(bench, Mistake::Overrun),
-        Task::Race => sanitizers::make(bench, Mistake::Race),
-        Task::Gatecrash => sanitizers::make(bench, Mistake::Gatecrash),
-        Task::Replay => write(replays::exercise(bench)?),
-        Task::Desert => write(barrier_timeout::exercise(bench)?),
+        Task::Overrun => sanitizers::run_canary(harness, Mistake::Overrun),
+        Task::Race => sanitizers::run_canary(harness, Mistake::Race),
+        Task::OutsideWarpMask => sanitizers::run_canary(harness, Mistake::Gatecrash),
+        Task::Replay => write(replays::exercise(harness)?),
+        Task::BarrierTimeout => write(barrier_timeout::exercise(harness)?),
     }
 }
 

@@ -21,7 +21,7 @@ use widerow::planner::{self, Route, Schedule};
 
 /// What a check's process is told of the sweep.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Brief {
+pub struct CheckConfig {
     pub run: Run,
     pub batch: u32,
     /// One candidate of each family.
@@ -57,14 +57,14 @@ impl<T> Finding<T> {
             Ok(data) => (judge(&data), Some(data)),
             Err(error) => (Err(error), None),
         };
-        let outcome = outcome.inspect_err(memory::give_up_if_short);
+        let outcome = outcome.inspect_err(memory::exit_if_out_of_memory);
         let failed = |error: anyhow::Error| Verdict::Failed { reason: format!("{error:#}") };
         Self { workload, verdict: outcome.map_or_else(failed, |()| Verdict::Passed), data }
     }
 }
 
-pub struct Bench<'a> {
-    pub brief: Brief,
+pub struct Harness<'a> {
+    pub config: CheckConfig,
     pub backend: Backend,
     families: &'a [Family],
     start: Instant,
@@ -72,18 +72,18 @@ pub struct Bench<'a> {
     answer: RefCell<Option<(Input, Answer)>>,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> Harness<'a> {
     /// Opens the kind of device that the sweep ran on.
-    pub fn open(brief: Brief, families: &'a [Family]) -> Result<Self> {
+    pub fn open(config: CheckConfig, families: &'a [Family]) -> Result<Self> {
         let start = Instant::now();
-        let backend = if brief.run.card.is_some() {
+        let backend = if config.run.card.is_some() {
             Backend::Gpu(Card::open()?)
         } else {
-            let (seed, on_stall) = (brief.run.settings.seed, Stall::AdvanceClock);
+            let (seed, on_stall) = (config.run.settings.seed, Stall::AdvanceClock);
             let schedule = emulator::Schedule { seed, on_stall };
             Backend::Emulator(Emulated::new(emulator::Device::default(), schedule))
         };
-        Ok(Self { brief, backend, families, start, answer: RefCell::default() })
+        Ok(Self { config, backend, families, start, answer: RefCell::default() })
     }
 
     pub fn device(&self) -> &dyn Device {
@@ -95,18 +95,18 @@ impl<'a> Bench<'a> {
     }
 
     pub fn primary(&self) -> Shape {
-        Shape { rows: self.brief.batch, cols: self.brief.run.settings.width }
+        Shape { rows: self.config.batch, cols: self.config.run.settings.width }
     }
 
     /// Each winner at the primary shape.
     pub fn winners(&self) -> Vec<Job> {
-        self.brief.winners.iter().map(|winner| Job::new(winner.clone(), self.primary())).collect()
+        self.config.winners.iter().map(|winner| Job::new(winner.clone(), self.primary())).collect()
     }
 
     /// Each winner under each of its family's masks, at the shape given for it.
     pub fn masked_winners(&self, shape: impl Fn(&Candidate) -> Shape) -> Result<Vec<Job>> {
         let mut jobs = Vec::new();
-        for winner in &self.brief.winners {
+        for winner in &self.config.winners {
             for &mask in self.family(winner)?.masks {
                 jobs.push(Job::new(Candidate { mask, ..winner.clone() }, shape(winner)));
             }
@@ -141,7 +141,7 @@ impl<'a> Bench<'a> {
 
     /// Every kernel whose blocks or warps wait for each other: both megakernels, and the fast
     /// kernel on each route. The shape is small, so that a call is mostly its exchanges.
-    pub fn waiters(&self) -> Result<Vec<Job>> {
+    pub fn synchronising_jobs(&self) -> Result<Vec<Job>> {
         // On a GPU a row has 33 tiles.
         let shape =
             Shape { rows: 4, cols: if self.backend.card().is_some() { 4099 } else { 1027 } };
@@ -170,7 +170,7 @@ impl<'a> Bench<'a> {
     pub fn trial<'b>(&'b self, job: &'b Job, buffers: &'b Buffers) -> Result<Trial<'b>> {
         let candidate = &job.workload.candidate;
         let (device, family) = (self.device(), self.family(candidate)?);
-        let programmatic = self.brief.run.settings.programmatic;
+        let programmatic = self.config.run.settings.programmatic;
         let Candidate { tile, threads, mask, .. } = *candidate;
         let plan = match &job.schedule {
             None => family.plan(device, buffers, candidate, programmatic)?.ready()?,
@@ -179,7 +179,7 @@ impl<'a> Bench<'a> {
                 fast::with_schedule(&request, schedule)?
             }
         };
-        Ok(Trial { bench: self, job, family, buffers, plan })
+        Ok(Trial { harness: self, job, family, buffers, plan })
     }
 
     /// Runs each job when its finding is asked for. Its name is printed first, so that a tool's
@@ -200,7 +200,7 @@ impl<'a> Bench<'a> {
 
 /// A job that is ready to run.
 pub struct Trial<'a> {
-    pub bench: &'a Bench<'a>,
+    pub harness: &'a Harness<'a>,
     pub job: &'a Job,
     pub family: &'a Family,
     pub buffers: &'a Buffers,
@@ -212,15 +212,15 @@ impl Trial<'_> {
     /// At the primary shape, case 0 is the input that was timed.
     pub fn check(&self, case: u32, execute: impl FnOnce() -> Result<()>) -> Result<()> {
         let Workload { ref candidate, rows, cols, .. } = self.job.workload;
-        let seed = self.bench.brief.run.settings.seed.wrapping_add(case.into());
+        let seed = self.harness.config.run.settings.seed.wrapping_add(case.into());
         let input = Input { fixture: Some(Fixture::Random), rows, cols, seed };
-        let mut answer = match self.bench.answer.take() {
+        let mut answer = match self.harness.answer.take() {
             Some((last, answer)) if last == input => answer,
             _ => Answer::new(input, input.generate())?,
         };
         let subject = Subject { family: self.family, candidate, plan: &self.plan };
         let checked = Checker::new(self.buffers).check(subject, &mut answer, execute);
-        self.bench.answer.replace(Some((input, answer)));
+        self.harness.answer.replace(Some((input, answer)));
         checked.map(drop)
     }
 

@@ -9,7 +9,7 @@ use gpu_kernels::protocol::retained::BARRIER_WORDS;
 use gpu_kernels::protocol::traced::{NO_TILE, STAMPS_PER_TILE, Stamp, TWINS, TracedArgs, Twin};
 use widerow::device::{Buffer, Launch};
 
-pub struct Rig<'a> {
+pub struct InstrumentedCall<'a> {
     trial: &'a Trial<'a>,
     /// The watchdog's word and the tickets, padded to the size of a barrier, and then the barriers.
     pub workspace: Buffer,
@@ -24,9 +24,9 @@ pub fn twin(kernel: &str) -> Result<&'static Twin> {
     twin.with_context(|| format!("{kernel} has no instrumented twin"))
 }
 
-impl<'a> Rig<'a> {
+impl<'a> InstrumentedCall<'a> {
     pub fn new(trial: &'a Trial<'a>) -> Result<Self> {
-        let (device, rows) = (trial.bench.device(), trial.buffers.shape.rows);
+        let (device, rows) = (trial.harness.device(), trial.buffers.shape.rows);
         let args = trial.buffers.arguments(trial.job.workload.candidate.tile);
         let tiles = rows * args.tiles_per_row;
         let workspace = device.allocate(4 * ((1 + 2 * rows) * BARRIER_WORDS) as usize)?;
@@ -64,7 +64,7 @@ impl<'a> Rig<'a> {
             let (kernel, mut geometry) = (kernel(timed.kernel())?, timed.geometry());
             geometry.programmatic = false;
             // This also compiles the kernel, which would otherwise happen between two launches.
-            let resident = self.trial.bench.device().resources(kernel.name, geometry)?;
+            let resident = self.trial.harness.device().resources(kernel.name, geometry)?;
             if !geometry.cooperative {
                 launches.push(Launch::new(kernel, geometry, args(0)));
                 continue;

@@ -28,9 +28,9 @@ use crate::study::record::{self as stored, Candidate, Folder, Run, Selection, St
 use crate::study::report;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use harness::Brief;
+use harness::CheckConfig;
 use itertools::Itertools;
-use runner::Host;
+use runner::PartContext;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -75,40 +75,42 @@ pub struct Options {
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let study = Study::open(&options.folder)?;
     memory::advise(format_args!("run this command again"));
-    let brief = brief(&study, options.replays)?;
+    let config = config(&study, options.replays)?;
     // The checks get the card to themselves.
     drop(same_device(&study)?);
     let parts = match options.part.as_slice() {
-        [] if brief.run.card.is_none() => &[Choice::Traces, Choice::Barriers],
+        [] if config.run.card.is_none() => &[Choice::Traces, Choice::Barriers],
         [] => Choice::value_variants(),
         chosen => chosen,
     };
     let limit = Duration::from_secs(options.limit);
-    let mut gatherer = Gatherer { study: &study, brief, limit, out, unmet: Vec::new() };
+    let mut collector = Collector { study: &study, config, limit, out, unmet: Vec::new() };
     let gathered = (Choice::value_variants().iter().filter(|part| parts.contains(part)))
-        .try_for_each(|&part| gatherer.gather(part));
+        .try_for_each(|&part| collector.gather(part));
     gathered.and(study.close("evidence")).and(report::refresh(&study))?;
-    let unmet = gatherer.unmet.join(", ");
+    let unmet = collector.unmet.join(", ");
     ensure!(unmet.is_empty(), "not passed: {unmet}; their output is in the record");
     Ok(())
 }
 
-struct Gatherer<'a> {
+struct Collector<'a> {
     study: &'a Study,
-    brief: Brief,
+    config: CheckConfig,
     limit: Duration,
     out: &'a mut dyn Write,
     /// The names of the checks that have not passed.
     unmet: Vec<String>,
 }
 
-impl Gatherer<'_> {
+impl Collector<'_> {
     fn gather(&mut self, choice: Choice) -> Result<()> {
         match choice {
-            Choice::Traces if !self.brief.winners.iter().any(traces::has_twins) => {
+            Choice::Traces if !self.config.winners.iter().any(traces::has_twins) => {
                 Ok(writeln!(self.out, "traces: skipped, as none of these families has phases\n")?)
             }
-            Choice::Traces => self.part(|host| host.alone("traces", Task::Trace), table::traces),
+            Choice::Traces => {
+                self.part(|context| context.run_without_tool("traces", Task::Trace), table::traces)
+            }
             Choice::Nodes => self.part(nodes::gather, table::nodes),
             Choice::Counters => self.part(counters::gather, table::counters),
             Choice::Sanitizers => self.part(sanitizers::gather, table::sanitizers),
@@ -118,13 +120,13 @@ impl Gatherer<'_> {
 
     fn part<P: Part>(
         &mut self,
-        work: impl FnOnce(Host) -> Result<P>,
+        work: impl FnOnce(PartContext) -> Result<P>,
         lines: fn(&P) -> Vec<String>,
     ) -> Result<()> {
         let passed = |part: &P| part.checks().iter().all(|check| check.verdict == Verdict::Passed);
         let mut attempts = P::attempts(self.study)?;
         let phase = P::phase(attempts.len() + 1);
-        let part = match attempts.pop().filter(|it| passed(it) && it.covers(self.brief.replays)) {
+        let part = match attempts.pop().filter(|it| passed(it) && it.covers(self.config.replays)) {
             Some(part) => {
                 notice!("{}: passed already", P::NAME);
                 part
@@ -132,9 +134,13 @@ impl Gatherer<'_> {
             None => {
                 notice!("{}: running", P::NAME);
                 self.study.phase(&phase, self.limit, |phase| {
-                    let shortage = OnceLock::new();
-                    let part = work(Host { phase, brief: &self.brief, shortage: &shortage });
-                    shortage.into_inner().map_or(part, Err)
+                    let out_of_memory = OnceLock::new();
+                    let part = work(PartContext {
+                        phase,
+                        config: &self.config,
+                        out_of_memory: &out_of_memory,
+                    });
+                    out_of_memory.into_inner().map_or(part, Err)
                 })?
             }
         };
@@ -150,14 +156,14 @@ impl Gatherer<'_> {
     }
 }
 
-fn barriers(host: Host) -> Result<Barriers> {
-    let desertions = host.alone("desertions", Task::Desert)?;
-    Ok(Barriers { replays: host.alone("replays", Task::Replay)?, desertions })
+fn barriers(context: PartContext) -> Result<Barriers> {
+    let timeouts = context.run_without_tool("desertions", Task::BarrierTimeout)?;
+    Ok(Barriers { replays: context.run_without_tool("replays", Task::Replay)?, timeouts })
 }
 
 /// The frozen winners of the primary batch, or else of the sweep's first. The emulator tunes
 /// nothing, so there each family's first valid candidate stands in.
-fn brief(folder: &Folder, replays: Option<u32>) -> Result<Brief> {
+fn config(folder: &Folder, replays: Option<u32>) -> Result<CheckConfig> {
     let run: Run = folder.read(stored::RUN)?;
     let batches = &run.settings.batches;
     let batch = batches.iter().find(|&&batch| batch == PRIMARY_BATCH).or(batches.first());
@@ -173,5 +179,5 @@ fn brief(folder: &Folder, replays: Option<u32>) -> Result<Brief> {
         (valid.cloned().collect(), EMULATED_REPLAYS)
     };
     ensure!(!winners.is_empty(), "the sweep has no valid candidate at batch {batch}");
-    Ok(Brief { run, batch, winners, replays: replays.unwrap_or(default_replays) })
+    Ok(CheckConfig { run, batch, winners, replays: replays.unwrap_or(default_replays) })
 }

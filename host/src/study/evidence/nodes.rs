@@ -1,8 +1,8 @@
 //! The nodes in the graph of one call, by the driver's count and by Nsight Systems'.
 
 use super::expected;
-use super::harness::{Bench, Trial};
-use super::runner::Host;
+use super::harness::{Harness, Trial};
+use super::runner::PartContext;
 use super::task::Task;
 use crate::study::family::Captured;
 use crate::study::record::evidence::{Finding, NodeCount, Nodes};
@@ -13,14 +13,14 @@ use serde::Deserialize;
 const REPORT: &str = "graphs.nsys-rep";
 
 /// Captures each winner's graph, and launches it once. No other kernel runs.
-pub fn exercise(bench: &Bench) -> Result<impl Iterator<Item = Finding<NodeCount>>> {
+pub fn exercise(harness: &Harness) -> Result<impl Iterator<Item = Finding<NodeCount>>> {
     let count = |trial: &Trial| {
-        let graph = Captured::new(&trial.bench.backend, &trial.plan)?;
+        let graph = Captured::new(&trial.harness.backend, &trial.plan)?;
         trial.check(0, || graph.replay())?;
         let counted = graph.nodes()?.context("the emulator has no graphs")?;
         Ok(NodeCount { expected: expected::nodes(trial), counted })
     };
-    Ok(bench.each(bench.winners(), count, judge))
+    Ok(harness.each(harness.winners(), count, judge))
 }
 
 fn judge(&NodeCount { expected, counted }: &NodeCount) -> Result<()> {
@@ -28,22 +28,22 @@ fn judge(&NodeCount { expected, counted }: &NodeCount) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn gather(host: Host) -> Result<Nodes> {
-    let driver = host.alone("driver-nodes", Task::Graph)?;
-    let mut session = host.session("nsight-systems")?;
+pub(super) fn gather(context: PartContext) -> Result<Nodes> {
+    let driver = context.run_without_tool("driver-nodes", Task::Graph)?;
+    let mut runner = context.runner("nsight-systems")?;
     let mut findings = Vec::new();
     let mut profile = || {
         let tool =
             "nsys profile --trace=cuda --cuda-graph-trace=node --sample=none --cpuctxsw=none";
         let tool = tool.split(' ').chain(["--output", REPORT]).collect_vec();
-        session.exercise(&tool, Task::Graph)?;
-        ensure!(session.holds(REPORT), "nsys made no report: {}", session.last_line());
-        session.run(&["nsys", "stats", "--report=cuda_gpu_trace", "--format=csv", REPORT])?;
-        findings = recount(session.findings(), &session.printed)?;
+        runner.exercise(&tool, Task::Graph)?;
+        ensure!(runner.holds(REPORT), "nsys made no report: {}", runner.last_line());
+        runner.run(&["nsys", "stats", "--report=cuda_gpu_trace", "--format=csv", REPORT])?;
+        findings = recount(runner.findings(), &runner.printed)?;
         Ok(())
     };
     let outcome = profile();
-    Ok(Nodes { driver, nsight_systems: session.conclude_with(outcome, findings) })
+    Ok(Nodes { driver, nsight_systems: runner.conclude_with(outcome, findings) })
 }
 
 /// A row of the report `cuda_gpu_trace`.

@@ -19,7 +19,7 @@ pub fn check(trace: &Trace) -> Result<()> {
         ensure!(own.is_sorted(), "{name} ran its phases out of turn: tickets {own:?}");
     }
     ensure!(trace.tiles.iter().flat_map(tickets).all_unique(), "a ticket was given out twice");
-    if let Some(Overtaking { phase, early, late }) = overtakings(trace, trace.order).first() {
+    if let Some(OrderViolation { phase, early, late }) = violations(trace, trace.order).first() {
         let (early, late, next, before) =
             (name(*early), name(*late), phases[phase + 1], phases[*phase]);
         bail!("{early} started phase {next} before {late} had ended phase {before}");
@@ -29,18 +29,18 @@ pub fn check(trace: &Trace) -> Result<()> {
 
 /// How many rows went on without waiting for the rest of their grid.
 pub fn rows_ahead(trace: &Trace) -> u32 {
-    let row = |overtaking: &Overtaking| overtaking.early / trace.tiles_per_row as usize;
-    overtakings(trace, Order::Grid).iter().map(row).unique().count() as u32
+    let row = |violation: &OrderViolation| violation.early / trace.tiles_per_row as usize;
+    violations(trace, Order::Grid).iter().map(row).unique().count() as u32
 }
 
 /// Tile `early` started the phase after `phase` before tile `late` had ended that.
-struct Overtaking {
+struct OrderViolation {
     phase: usize,
     early: usize,
     late: usize,
 }
 
-fn overtakings(trace: &Trace, order: Order) -> Vec<Overtaking> {
+fn violations(trace: &Trace, order: Order) -> Vec<OrderViolation> {
     let group = |tile: usize| match order {
         Order::Grid => trace.tiles[tile].slab as usize,
         Order::Row => tile / trace.tiles_per_row.max(1) as usize,
@@ -55,7 +55,7 @@ fn overtakings(trace: &Trace, order: Order) -> Vec<Overtaking> {
         for (early, tile) in trace.tiles.iter().enumerate() {
             let (end, late) = last_ends[&group(early)];
             if tile.spans[phase + 1].tickets[0] < end {
-                found.push(Overtaking { phase, early, late });
+                found.push(OrderViolation { phase, early, late });
             }
         }
     }

@@ -1,10 +1,10 @@
 //! Replays the graph of each kernel that waits, on changing input and beside other streams. Each
 //! graph ends in a kernel that checks every bit of that replay's output on the device.
 
-use super::harness::{Bench, Job, Trial};
+use super::harness::{Harness, Job, Trial};
 use crate::measure::backend::Card;
 use crate::measure::{copy, memory};
-use crate::study::buffers::Mirror;
+use crate::study::buffers::HostCopy;
 use crate::study::record::evidence::{Finding, Replays};
 use anyhow::{Context, Result, ensure};
 use gpu_kernels::copy::Args;
@@ -20,39 +20,39 @@ use widerow::device::{Buffer, Device, Geometry, Gpu, Graph, Launch, Queue};
 const INPUTS: NonZero<u32> = NonZero::new(7).unwrap();
 const VECTOR_ELEMENTS: usize = 4;
 
-pub fn exercise(bench: &Bench) -> Result<Vec<Finding<Replays>>> {
-    replay(bench, &bench.waiters()?)
+pub fn exercise(harness: &Harness) -> Result<Vec<Finding<Replays>>> {
+    replay(harness, &harness.synchronising_jobs()?)
 }
 
 /// Replays the jobs in step, each on a stream of its own. Their shapes hold whole vectors.
-pub fn replay(bench: &Bench, jobs: &[Job]) -> Result<Vec<Finding<Replays>>> {
-    let buffers: Vec<_> = jobs.iter().map(|job| bench.buffers(job)).try_collect()?;
-    let lane = |(job, buffers)| Lane::new(bench.trial(job, buffers)?);
-    let lanes: Vec<_> = jobs.iter().zip(&buffers).map(lane).try_collect()?;
+pub fn replay(harness: &Harness, jobs: &[Job]) -> Result<Vec<Finding<Replays>>> {
+    let buffers: Vec<_> = jobs.iter().map(|job| harness.buffers(job)).try_collect()?;
+    let stream = |(job, buffers)| ReplayStream::new(harness.trial(job, buffers)?);
+    let streams: Vec<_> = jobs.iter().zip(&buffers).map(stream).try_collect()?;
 
-    let (count, start) = (bench.brief.replays, Instant::now());
+    let (count, start) = (harness.config.replays, Instant::now());
     let all = || {
         for done in 0..count {
             if done.is_multiple_of(100_000) {
                 println!("{:.1} s: {done} replays queued", start.elapsed().as_secs_f64());
             }
-            lanes.iter().try_for_each(Lane::replay)?;
+            streams.iter().try_for_each(ReplayStream::replay)?;
         }
-        lanes.iter().try_for_each(Lane::wait)
+        streams.iter().try_for_each(ReplayStream::wait)
     };
-    let competing_launches = match bench.backend.card() {
+    let competing_launches = match harness.backend.card() {
         Some(card) => beside_copies(&card.gpu, all)?,
         None => all().map(|()| 0)?,
     };
     let elapsed_ms = start.elapsed().as_millis() as u64;
-    let finding = |lane: &Lane| {
-        let tallied = lane.tally().map(|it| Replays { competing_launches, elapsed_ms, ..it });
-        lane.trial.job.finding(tallied, |tallied| lane.judge(tallied, count))
+    let finding = |stream: &ReplayStream| {
+        let tallied = stream.tally().map(|it| Replays { competing_launches, elapsed_ms, ..it });
+        stream.trial.job.finding(tallied, |tallied| stream.judge(tallied, count))
     };
-    Ok(lanes.iter().map(finding).collect())
+    Ok(streams.iter().map(finding).collect())
 }
 
-struct Lane<'a> {
+struct ReplayStream<'a> {
     trial: Trial<'a>,
     /// One call, and then its audit.
     launches: Vec<Launch>,
@@ -61,17 +61,17 @@ struct Lane<'a> {
     cases: Buffer,
 }
 
-impl<'a> Lane<'a> {
+impl<'a> ReplayStream<'a> {
     /// Has the oracle pass an output for each input. Replays must give those same bits.
     fn new(trial: Trial<'a>) -> Result<Self> {
-        let (device, buffers) = (trial.bench.device(), trial.buffers);
-        let (mut values, mut mirror) = (Vec::new(), Mirror::default());
+        let (device, buffers) = (trial.harness.device(), trial.buffers);
+        let (mut values, mut copy) = (Vec::new(), HostCopy::default());
         for case in 0..INPUTS.get() {
             (trial.check(case, || trial.plan.run()))
                 .with_context(|| format!("{}, before the replays", trial.job.workload))?;
             for matrix in [&buffers.x, &buffers.y] {
-                matrix.read(&mut mirror)?;
-                values.extend_from_slice(mirror.values());
+                matrix.read(&mut copy)?;
+                values.extend_from_slice(copy.values());
             }
         }
         let cases = Buffer::upload(device, &values)?;
@@ -90,8 +90,8 @@ impl<'a> Lane<'a> {
         };
         let mut launches = trial.plan.launches().to_vec();
         launches.push(Launch::new(AUDIT, Geometry::new(vectors.div_ceil(128), 128), audit));
-        let capture = |card: &Card| own_stream(&card.gpu, &launches, 1);
-        let graph = trial.bench.backend.card().map(capture).transpose()?;
+        let capture = |card: &Card| capture_on_new_stream(&card.gpu, &launches, 1);
+        let graph = trial.harness.backend.card().map(capture).transpose()?;
         Ok(Self { trial, launches, graph, tallies, cases })
     }
 
@@ -100,7 +100,7 @@ impl<'a> Lane<'a> {
         // dropped, unless the driver has failed.
         Ok(match &self.graph {
             Some((queue, graph)) => unsafe { queue.replay(graph) },
-            None => unsafe { self.trial.bench.device().run(&self.launches) },
+            None => unsafe { self.trial.harness.device().run(&self.launches) },
         }?)
     }
 
@@ -131,8 +131,8 @@ impl<'a> Lane<'a> {
         self.trial.plan.check_workspace()?;
         let first = first_wrong_replay.unwrap_or_default();
         ensure!(wrong_rows == 0, "{wrong_rows} rows were wrong, first in replay {first}");
-        let alone = self.graph.is_some() && tallied.competing_launches == 0;
-        ensure!(!alone, "the competing stream finished nothing meanwhile");
+        let uncontended = self.graph.is_some() && tallied.competing_launches == 0;
+        ensure!(!uncontended, "the competing stream finished nothing meanwhile");
 
         // With one bit changed in what the next replay should give, the audit must object.
         let matrix_bytes = self.cases.bytes() / (2 * INPUTS.get() as usize);
@@ -146,7 +146,7 @@ impl<'a> Lane<'a> {
     }
 }
 
-fn own_stream(gpu: &Gpu, launches: &[Launch], calls: u32) -> Result<(Queue, Graph)> {
+fn capture_on_new_stream(gpu: &Gpu, launches: &[Launch], calls: u32) -> Result<(Queue, Graph)> {
     let queue = Queue::new(gpu)?;
     let graph = queue.capture_launches(launches, calls)?;
     Ok((queue, graph))
@@ -164,7 +164,7 @@ fn beside_copies(gpu: &Gpu, work: impl FnOnce() -> Result<()>) -> Result<u64> {
         let vectors_per_thread = 4;
         let args = Args { x: x.global(), y: y.global(), words: WORDS.into(), vectors_per_thread };
         let launch = copy::launch(args, THREADS);
-        let (queue, graph) = own_stream(gpu, &[launch], COPIES_PER_GRAPH)?;
+        let (queue, graph) = capture_on_new_stream(gpu, &[launch], COPIES_PER_GRAPH)?;
         while !stop.load(Relaxed) {
             // SAFETY: the grid covers both buffers, which outlive the wait.
             unsafe { queue.replay(&graph)? };

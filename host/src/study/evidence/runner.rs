@@ -1,7 +1,7 @@
 //! The processes of one check: their scratch folder, their output, and the verdict on them.
 
-use super::harness::Brief;
-use super::task::{BRIEF, FINDINGS, Task};
+use super::harness::CheckConfig;
+use super::task::{CONFIG, FINDINGS, Task};
 use crate::measure::memory;
 use crate::study::record::Phase;
 use crate::study::record::evidence::{Check, Checked, Finding, Verdict};
@@ -16,33 +16,37 @@ use tempfile::TempDir;
 
 /// What the sessions of one part share.
 #[derive(Clone, Copy)]
-pub struct Host<'a> {
+pub struct PartContext<'a> {
     pub phase: &'a Phase,
-    pub brief: &'a Brief,
+    pub config: &'a CheckConfig,
     /// Set if memory ran out in a session. That says nothing of the kernels, so it voids the part.
-    pub shortage: &'a OnceLock<anyhow::Error>,
+    pub out_of_memory: &'a OnceLock<anyhow::Error>,
 }
 
-impl<'a> Host<'a> {
-    pub fn session(self, name: &str) -> Result<Session<'a>> {
+impl<'a> PartContext<'a> {
+    pub fn runner(self, name: &str) -> Result<Runner<'a>> {
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-        fs::write(scratch.path().join(BRIEF), serde_json::to_vec(self.brief)?)?;
-        let (host, name, start) = (self, name.to_owned(), Instant::now());
+        fs::write(scratch.path().join(CONFIG), serde_json::to_vec(self.config)?)?;
+        let (context, name, start) = (self, name.to_owned(), Instant::now());
         let (version, commands, transcript, printed) = Default::default();
-        Ok(Session { host, name, start, scratch, version, commands, transcript, printed })
+        Ok(Runner { context, name, start, scratch, version, commands, transcript, printed })
     }
 
     /// A check that needs no outside tool.
-    pub fn alone<T: DeserializeOwned>(self, name: &str, task: Task) -> Result<Checked<T>> {
-        let mut session = self.session(name)?;
-        let ended = session.exercise(&[], task);
-        let findings = session.findings();
-        Ok(session.conclude_with(ended, findings))
+    pub fn run_without_tool<T: DeserializeOwned>(
+        self,
+        name: &str,
+        task: Task,
+    ) -> Result<Checked<T>> {
+        let mut runner = self.runner(name)?;
+        let ended = runner.exercise(&[], task);
+        let findings = runner.findings();
+        Ok(runner.conclude_with(ended, findings))
     }
 }
 
-pub struct Session<'a> {
-    host: Host<'a>,
+pub struct Runner<'a> {
+    context: PartContext<'a>,
     name: String,
     start: Instant,
     /// Every command runs here.
@@ -58,13 +62,13 @@ pub struct Session<'a> {
 #[error("{0} is not on the PATH")]
 struct NotInstalled(String);
 
-impl Session<'_> {
+impl Runner<'_> {
     /// Runs `widerow exercise`, under the tool whose command line starts with `tool`, if any.
     pub fn exercise(&mut self, tool: &[&str], task: Task) -> Result<()> {
         if let Some(program) = tool.first() {
             self.run(&[program, "--version"])?;
             let mut lines = self.printed.lines();
-            self.version = lines.rfind(|line| line.contains("ersion")).map(anonymous);
+            self.version = lines.rfind(|line| line.contains("ersion")).map(anonymise);
         }
         let own = env::current_exe().context("cannot find this program to start it again")?;
         let own = own.to_str().context("this program's path is not UTF-8")?;
@@ -74,28 +78,28 @@ impl Session<'_> {
     /// Fails unless the command ends well before the phase's deadline.
     pub fn run(&mut self, words: &[&str]) -> Result<()> {
         match self.run_to_end(words) {
-            Err(error) if memory::ran_out(&error) => {
-                bail!("{:#}", self.host.shortage.get_or_init(|| error))
+            Err(error) if memory::is_out_of_memory(&error) => {
+                bail!("{:#}", self.context.out_of_memory.get_or_init(|| error))
             }
             ended => ended,
         }
     }
 
     fn run_to_end(&mut self, words: &[&str]) -> Result<()> {
-        let (program, line) = (words[0], anonymous(&words.join(" ")));
+        let (program, line) = (words[0], anonymise(&words.join(" ")));
         self.transcript += &format!("$ {line}\n");
         self.commands.push(line);
         self.printed.clear();
         let mut command = Command::new(program);
         command.args(&words[1..]).current_dir(self.scratch.path()).env("LC_ALL", "C");
-        let finished = match process::run(&mut command, self.host.phase.deadline) {
+        let finished = match process::run(&mut command, self.context.phase.deadline) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 bail!(NotInstalled(program.to_owned()))
             }
             started => started.with_context(|| format!("cannot start {program}"))?,
         };
         self.printed = String::from_utf8_lossy(&[finished.stdout, finished.stderr].concat()).into();
-        self.transcript += &anonymous(&self.printed);
+        self.transcript += &anonymise(&self.printed);
         memory::check_child(&self.printed)?;
         let last = self.last_line();
         let status = finished.status;
@@ -124,10 +128,10 @@ impl Session<'_> {
             Err(error) if error.is::<NotInstalled>() => {
                 Verdict::Missing { reason: error.to_string() }
             }
-            Err(error) => Verdict::Failed { reason: anonymous(&format!("{error:#}")) },
+            Err(error) => Verdict::Failed { reason: anonymise(&format!("{error:#}")) },
         };
         Check {
-            output: self.host.phase.keep(&format!("{}.txt", self.name), self.transcript),
+            output: self.context.phase.keep(&format!("{}.txt", self.name), self.transcript),
             name: self.name,
             version: self.version,
             commands: self.commands,
@@ -152,15 +156,15 @@ impl Session<'_> {
 }
 
 /// The text with each absolute path cut down to its last name, and without this machine's name.
-fn anonymous(text: &str) -> String {
-    let host = machine::hostname().unwrap_or_default();
+fn anonymise(text: &str) -> String {
+    let hostname = machine::hostname().unwrap_or_default();
     let separates = |letter: char| letter.is_whitespace() || "\"'`()[]<>=,:;".contains(letter);
     let mut kept = String::new();
     for piece in text.split_inclusive(separates) {
         let (word, separator) = piece.split_at(piece.trim_end_matches(separates).len());
         kept += match word.strip_prefix('/').and_then(|path| path.rsplit('/').next()) {
             Some(name) if word.len() > 1 => name,
-            _ if !word.is_empty() && word == host => "HOST",
+            _ if !word.is_empty() && word == hostname => "HOST",
             _ => word,
         };
         kept += separator;

@@ -1,7 +1,7 @@
 //! compute-sanitizer's three tools, each over every workload and over a planted mistake.
 
-use super::harness::{Bench, Trial};
-use super::runner::Host;
+use super::harness::{Harness, Trial};
+use super::runner::PartContext;
 use super::task::Task;
 use crate::measure::memory;
 use crate::study::buffers::Shape;
@@ -16,7 +16,7 @@ use widerow::device::{Geometry, Launch};
 const TOOLS: [(&str, Task, Task); 3] = [
     ("memcheck", Task::Sanitize, Task::Overrun),
     ("racecheck", Task::Sanitize, Task::Race),
-    ("synccheck", Task::SanitizePortable, Task::Gatecrash),
+    ("synccheck", Task::SanitizePortable, Task::OutsideWarpMask),
 ];
 
 /// The largest cluster that needs no opting in. Beyond it synccheck 2025.3 reports a missing wait
@@ -29,33 +29,33 @@ fn tail(tile: u32) -> Shape {
 }
 
 pub fn exercise(
-    bench: &Bench,
+    harness: &Harness,
     largest_cluster: u32,
 ) -> Result<impl Iterator<Item = Finding<Vec<String>>>> {
-    let mut jobs = bench.masked_winners(|winner| tail(winner.tile))?;
+    let mut jobs = harness.masked_winners(|winner| tail(winner.tile))?;
     // Wide enough for every form to span blocks, and narrow enough for one block to hold.
-    jobs.extend(bench.layouts(tail(4096), largest_cluster)?);
-    jobs.extend(bench.masked_winners(|_| bench.primary())?);
-    jobs.extend(bench.layouts(bench.primary(), largest_cluster)?);
+    jobs.extend(harness.layouts(tail(4096), largest_cluster)?);
+    jobs.extend(harness.masked_winners(|_| harness.primary())?);
+    jobs.extend(harness.layouts(harness.primary(), largest_cluster)?);
     let call = |trial: &Trial| trial.check(0, || trial.plan.run()).map(|()| trial.kernels());
-    Ok(bench.each(jobs, call, |_| Ok(())))
+    Ok(harness.each(jobs, call, |_| Ok(())))
 }
 
-pub fn make(bench: &Bench, mistake: Mistake) -> Result<()> {
-    let word = bench.device().allocate(size_of::<u32>())?;
+pub fn run_canary(harness: &Harness, mistake: Mistake) -> Result<()> {
+    let word = harness.device().allocate(size_of::<u32>())?;
     let mut geometry = Geometry::new(1, 2 * WARP_LANES);
     geometry.shared_bytes = size_of::<u32>() as u32;
     let args = Canary { word: word.global(), mistake, lanes: WARP_LANES / 2 };
     // SAFETY: the launch is as documented. Its mistake reads padding or harms only its own block.
-    Ok(unsafe { bench.device().run(&[Launch::new(CANARY, geometry, args)]) }?)
+    Ok(unsafe { harness.device().run(&[Launch::new(CANARY, geometry, args)]) }?)
 }
 
 /// None of them measures time, so all six processes run side by side.
-pub(super) fn gather(host: Host) -> Result<Sanitizers> {
+pub(super) fn gather(context: PartContext) -> Result<Sanitizers> {
     thread::scope(|scope| {
         let started = TOOLS.map(|(tool, task, mistake)| {
-            let run = memory::spawn(scope, move || sanitize(host, tool, task));
-            (run, memory::spawn(scope, move || canary(host, tool, mistake)))
+            let run = memory::spawn(scope, move || sanitize(context, tool, task));
+            (run, memory::spawn(scope, move || canary(context, tool, mistake)))
         });
         let ended = started.into_iter().map(|(run, canary)| {
             let (run, errors) = run?.join().expect("a session does not panic")?;
@@ -69,28 +69,32 @@ fn command(tool: &str) -> [&str; 5] {
     ["compute-sanitizer", "--tool", tool, "--show-backtrace", "device"]
 }
 
-fn sanitize(host: Host, tool: &str, task: Task) -> Result<(Checked<Vec<String>>, Option<u64>)> {
-    let mut session = host.session(tool)?;
-    let ended = session.exercise(&command(tool), task);
-    let (errors, findings) = (reported_errors(&session.printed), session.findings());
+fn sanitize(
+    context: PartContext,
+    tool: &str,
+    task: Task,
+) -> Result<(Checked<Vec<String>>, Option<u64>)> {
+    let mut runner = context.runner(tool)?;
+    let ended = runner.exercise(&command(tool), task);
+    let (errors, findings) = (reported_errors(&runner.printed), runner.findings());
     let outcome = match errors {
         Some(count @ 1..) => Err(anyhow::anyhow!("it reported {count} errors or hazards")),
         _ => ended.and(errors.map(drop).context("it printed no summary")),
     };
-    Ok((session.conclude_with(outcome, findings), errors))
+    Ok((runner.conclude_with(outcome, findings), errors))
 }
 
-fn canary(host: Host, tool: &str, mistake: Task) -> Result<Check> {
-    let mut session = host.session(&format!("{tool}-canary"))?;
-    let ended = session.exercise(&command(tool), mistake);
+fn canary(context: PartContext, tool: &str, mistake: Task) -> Result<Check> {
+    let mut runner = context.runner(&format!("{tool}-canary"))?;
+    let ended = runner.exercise(&command(tool), mistake);
     // A tool may end the process that it catches, so that is no failure.
-    let caught = reported_errors(&session.printed).is_some_and(|errors| errors > 0)
-        && session.printed.contains(CANARY.name);
+    let caught = reported_errors(&runner.printed).is_some_and(|errors| errors > 0)
+        && runner.printed.contains(CANARY.name);
     let missed = |()| {
         ensure!(caught, "it did not report the mistake that was planted for it");
         Ok(())
     };
-    Ok(session.conclude(if caught { Ok(()) } else { ended.and_then(missed) }))
+    Ok(runner.conclude(if caught { Ok(()) } else { ended.and_then(missed) }))
 }
 
 /// The count in `ERROR SUMMARY: 0 errors` or `RACECHECK SUMMARY: 0 hazards displayed (...)`.

@@ -53,8 +53,8 @@ pub fn barriers(barriers: &Barriers) -> Vec<String> {
     let replays = lines(&barriers.replays, |Replays { replays, competing_launches, .. }| {
         format!("{replays} replays with no wrong row, beside {competing_launches} copies")
     });
-    let desertions = lines(&barriers.desertions, |Desertion { elapsed_ms, .. }| {
+    let timeouts = lines(&barriers.timeouts, |BarrierTimeout { elapsed_ms, .. }| {
         format!("a missing block was reported after {elapsed_ms} ms")
     });
-    [replays, desertions].concat()
+    [replays, timeouts].concat()
 }

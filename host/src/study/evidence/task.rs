@@ -3,11 +3,12 @@
 use clap::ValueEnum;
 use std::fmt;
 
-/// The file in the working folder that it reads its [`Brief`] from.
-pub const BRIEF: &str = "brief.json";
+/// The file in the working folder that it reads its [`CheckConfig`] from.
+pub const CONFIG: &str = "config.json";
 /// The file there that it adds each [`Finding`] to, as soon as it is known.
 pub const FINDINGS: &str = "findings.json";
 
+/// The work of one child process. Records store these names, in the command line of each check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Task {
     Trace,
@@ -17,9 +18,11 @@ pub enum Task {
     SanitizePortable,
     Overrun,
     Race,
-    Gatecrash,
+    #[value(name = "gatecrash")]
+    OutsideWarpMask,
     Replay,
-    Desert,
+    #[value(name = "desert")]
+    BarrierTimeout,
 }
 
 impl fmt::Display for Task {

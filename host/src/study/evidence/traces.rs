@@ -1,7 +1,7 @@
 //! Takes a trace of each family that has instrumented twins.
 
-use super::harness::{Bench, Trial};
-use super::instrumented::{Rig, twin};
+use super::harness::{Harness, Trial};
+use super::instrumented::{InstrumentedCall, twin};
 use super::order;
 use crate::study::record::Candidate;
 use crate::study::record::evidence::{Finding, Order, Span, TileTrace, Trace};
@@ -27,27 +27,31 @@ pub(super) fn has_twins(candidate: &Candidate) -> bool {
     asserted(&candidate.family).is_some()
 }
 
-pub fn exercise(bench: &Bench) -> Result<impl Iterator<Item = Finding<Trace>>> {
-    let mut jobs = bench.winners();
+pub fn exercise(harness: &Harness) -> Result<impl Iterator<Item = Finding<Trace>>> {
+    let mut jobs = harness.winners();
     jobs.retain(|job| has_twins(&job.workload.candidate));
-    Ok(bench.each(jobs, |trial| take(trial, |_| {}), order::check))
+    Ok(harness.each(jobs, |trial| take(trial, |_| {}), order::check))
 }
 
 /// Traces one call, whose result the oracle judges too. `arrange` may change its launches.
 pub fn take(trial: &Trial, arrange: impl FnOnce(&mut Vec<Launch>)) -> Result<Trace> {
-    let rig = Rig::new(trial)?;
-    let tiles_per_row = rig.args.args.tiles_per_row;
+    let instrumented = InstrumentedCall::new(trial)?;
+    let tiles_per_row = instrumented.args.args.tiles_per_row;
     let late_tile = tiles_per_row - 1;
-    let mut launches = rig.twins(TracedArgs { late_tile, late_cycles: LATE_CYCLES, ..rig.args })?;
+    let mut launches = instrumented.twins(TracedArgs {
+        late_tile,
+        late_cycles: LATE_CYCLES,
+        ..instrumented.args
+    })?;
     let slabs = launches.iter().map(Launch::geometry).filter(|geometry| geometry.cooperative);
     let slabs = (0..).zip(slabs).flat_map(|(slab, it)| iter::repeat_n(slab, it.blocks as usize));
     let slabs = slabs.collect_vec();
     arrange(&mut launches);
     // SAFETY: the twins have the plan's buffers and blocks, and the rig's workspace and stamps.
-    trial.check(0, || Ok(unsafe { trial.bench.device().run(&launches) }?))?;
+    trial.check(0, || Ok(unsafe { trial.harness.device().run(&launches) }?))?;
 
-    let mut stamps: Vec<Stamp> = vec![[0; 2]; (rig.tiles * STAMPS_PER_TILE) as usize];
-    rig.stamps.read(0, &mut stamps)?;
+    let mut stamps: Vec<Stamp> = vec![[0; 2]; (instrumented.tiles * STAMPS_PER_TILE) as usize];
+    instrumented.stamps.read(0, &mut stamps)?;
     let origin = stamps.iter().filter(|[ticket, _]| *ticket != 0).map(|[_, ns]| *ns).min();
     let twins: Vec<_> = trial.kernels().iter().map(|kernel| twin(kernel)).try_collect()?;
     let phases = twins.iter().flat_map(|twin| twin.phases).unique().collect_vec();

@@ -10,7 +10,7 @@ use gpu_kernels::protocol::{local3, logits};
 pub fn plan<'a>(request: &Request<'a>) -> Result<Planned<'a>> {
     let Request { device, buffers, .. } = *request;
     match device.gpu().context("it needs a GPU").and_then(cudnn::start) {
-        Err(error) if memory::ran_out(&error) => return Err(error),
+        Err(error) if memory::is_out_of_memory(&error) => return Err(error),
         Err(error) => return Ok(Planned::Rejected(format!("cuDNN is unavailable: {error:#}"))),
         Ok(()) => {}
     }

@@ -2,7 +2,7 @@
 
 use super::plan::{Plan, Planned, Request, Workspace};
 use super::tiled;
-use crate::study::buffers::{Guarded, Mirror};
+use crate::study::buffers::{GuardedBuffer, HostCopy};
 use anyhow::{Result, ensure};
 use gpu_kernels::Kernel;
 use gpu_kernels::barrier::{ARRIVALS_MASK, Watchdog};
@@ -20,7 +20,7 @@ pub fn plan<'a>(request: &Request<'a>, kernel: Kernel<Args>) -> Result<Planned<'
     }
     let mut geometry = Geometry::new(1, threads);
     (geometry.shared_bytes, geometry.cooperative) = (shared_bytes as u32, true);
-    if let Some(reason) = tiled::obstacle(request, kernel, geometry)? {
+    if let Some(reason) = tiled::rejection_reason(request, kernel, geometry)? {
         return Ok(Planned::Rejected(reason));
     }
     let args = buffers.arguments(tile);
@@ -34,7 +34,7 @@ pub fn plan<'a>(request: &Request<'a>, kernel: Kernel<Args>) -> Result<Planned<'
 
     let rows = buffers.shape.rows;
     let words = (1 + 2 * rows as usize) * BARRIER_WORDS as usize;
-    let workspace = Barriers(Guarded::new(device, "the barriers' workspace", words)?);
+    let workspace = Barriers(GuardedBuffer::new(device, "the barriers' workspace", words)?);
     let poisoned = workspace.0.global();
     let watchdog = Watchdog { poisoned, status: poisoned, patience_ns: Watchdog::PATIENCE_NS };
     let args = Args { barriers: poisoned.skip(BARRIER_WORDS), watchdog, mask, ..args };
@@ -52,11 +52,11 @@ pub fn plan<'a>(request: &Request<'a>, kernel: Kernel<Args>) -> Result<Planned<'
 }
 
 /// The watchdog's word, padded to the size of a barrier, and then two barriers for each row.
-struct Barriers(Guarded);
+struct Barriers(GuardedBuffer);
 
 impl Workspace for Barriers {
     fn check(&self) -> Result<()> {
-        let mut copy = Mirror::default();
+        let mut copy = HostCopy::default();
         self.0.read(&mut copy)?;
         let words: &[u32] = bytemuck::cast_slice(copy.values());
         ensure!(words[0] == 0, "a block timed out at a barrier");
@@ -80,7 +80,7 @@ mod tests {
         let check = |word: usize, bits: u32| {
             let mut words = [0.0; 5 * WORDS];
             words[word] = f32::from_bits(bits);
-            let barriers = Barriers(Guarded::new(&device, "workspace", words.len()).unwrap());
+            let barriers = Barriers(GuardedBuffer::new(&device, "workspace", words.len()).unwrap());
             barriers.0.write(&words).unwrap();
             barriers.check().map_err(|error| error.to_string())
         };

@@ -46,7 +46,7 @@ fn sequence<'a>(
         };
         geometry.shared_bytes = SCRATCH_BYTES;
         geometry.programmatic = request.programmatic && !launches.is_empty();
-        if let Some(reason) = obstacle(request, kernel, geometry)? {
+        if let Some(reason) = rejection_reason(request, kernel, geometry)? {
             return Ok(Planned::Rejected(reason));
         }
         launches.push(Launch::new(kernel, geometry, args));
@@ -56,7 +56,7 @@ fn sequence<'a>(
 }
 
 /// Why a protocol kernel cannot run the request at all, if it cannot.
-pub fn obstacle(
+pub fn rejection_reason(
     request: &Request,
     kernel: Kernel<Args>,
     geometry: Geometry,

@@ -41,7 +41,7 @@ impl Study {
     /// buffer should have been dropped.
     pub fn close(&self, command: &str) -> Result<()> {
         cudnn::stop();
-        let (processes, context) = (process::end_left_overs()?, backend::holds_context());
+        let (processes, context) = (process::kill_orphans()?, backend::holds_context());
         let mut closings: Vec<Closing> = self.find(CLOSING)?.unwrap_or_default();
         let (command, ended_utc) = (command.to_owned(), now_utc());
         let closing = Closing { command, ended_utc, processes, context };

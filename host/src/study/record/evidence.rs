@@ -94,7 +94,7 @@ impl Part for Barriers {
     const NAME: &str = "barriers";
 
     fn checks(&self) -> Vec<&Check> {
-        vec![&self.replays.check, &self.desertions.check]
+        vec![&self.replays.check, &self.timeouts.check]
     }
 
     fn covers(&self, replays: u32) -> bool {
@@ -289,7 +289,8 @@ pub struct NodeCount {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Barriers {
     pub replays: Checked<Replays>,
-    pub desertions: Checked<Desertion>,
+    #[serde(rename = "desertions")]
+    pub timeouts: Checked<BarrierTimeout>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -309,8 +310,10 @@ pub struct Replays {
 /// A launch in which one block never arrived. It is recorded if that was reported, later calls
 /// gave nothing but NaN, and a call was right again once the workspace had been zeroed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Desertion {
-    pub patience_ms: u64,
+pub struct BarrierTimeout {
+    /// The watchdog's timeout.
+    #[serde(rename = "patience_ms")]
+    pub timeout_ms: u64,
     /// How long the failing launch took.
     pub elapsed_ms: u64,
     /// Calls made between the failure and the zeroing.

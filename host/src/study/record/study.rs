@@ -57,7 +57,7 @@ impl Phase {
     }
 
     /// Overwrites the note in place, which needs no free space.
-    fn beat(&self, running: &File) -> Result<()> {
+    fn write_heartbeat(&self, running: &File) -> Result<()> {
         let note = serde_json::to_vec(&(self.number, self.attempt(Ending::Interrupted)))?;
         Ok(running.write_all_at(&note, 0)?)
     }
@@ -82,11 +82,11 @@ impl Study {
         fs::create_dir_all(path).with_context(cannot)?;
         let study = Self { _lock: lock(path)?, folder: Folder::empty(path) };
         // A run that was killed before its first commit leaves only these.
-        let unborn = || files.iter().map(|(name, _)| name.as_str()).chain([CHECKSUMS]);
+        let first_files = || files.iter().map(|(name, _)| name.as_str()).chain([CHECKSUMS]);
         for entry in fs::read_dir(path).with_context(cannot)? {
             let name = entry?.file_name();
             ensure!(
-                unborn().any(|file| name == *format!("{file}{PARTIAL}")),
+                first_files().any(|file| name == *format!("{file}{PARTIAL}")),
                 "{} already holds another run or other files; give a new or empty folder. A sweep \
                  that was cut short continues with `sweep --resume`",
                 path.display()
@@ -176,14 +176,14 @@ impl Study {
         let phase =
             Phase { deadline: start + allowed, number, start, attempt, raw: Mutex::default() };
         let running = File::create(&path).map_err(Into::into);
-        let running = running.and_then(|file| phase.beat(&file).map(|()| file));
+        let running = running.and_then(|file| phase.write_heartbeat(&file).map(|()| file));
         Ok((phase, running.with_context(|| format!("cannot write {}", path.display()))?))
     }
 
     fn watch(&self, phase: &Phase, running: &File, stopped: Receiver<()>) {
         while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
             // A missed beat only matters after a kill, and the next one makes up for it.
-            let _ = phase.beat(running);
+            let _ = phase.write_heartbeat(running);
             if Instant::now() > phase.deadline + GRACE {
                 let allowed = (phase.deadline - phase.start).as_secs_f64();
                 let error = format!("it was stopped, being past the {allowed:.1} s left to it");

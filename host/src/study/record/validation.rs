@@ -66,7 +66,7 @@ pub struct LaunchResources {
 
 /// A family's entries, over all batches.
 #[derive(Default)]
-pub struct Tally {
+pub struct OutcomeCounts {
     pub passed: u32,
     pub rejected: u32,
     pub wrong: u32,
@@ -95,8 +95,8 @@ impl Validation {
         failures.collect::<BTreeMap<_, _>>().into_values().collect()
     }
 
-    pub fn tally(&self, family: &str) -> Tally {
-        let mut tally = Tally::default();
+    pub fn tally(&self, family: &str) -> OutcomeCounts {
+        let mut tally = OutcomeCounts::default();
         for entry in self.entries.iter().filter(|entry| entry.candidate.family == family) {
             match &entry.outcome {
                 Outcome::Passed { coverage, .. } => {

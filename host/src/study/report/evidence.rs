@@ -156,11 +156,11 @@ pub fn barriers(record: &Record) -> Vec<Block> {
         &barriers.replays,
         |it| numbers(&[it.replays.into(), it.wrong_rows.into(), it.competing_launches]),
     );
-    let desertions = findings(
+    let timeouts = findings(
         "Launches in which one block never arrives",
         "Patience, ms|Reported after, ms|Later calls",
-        &barriers.desertions,
-        |it| numbers(&[it.patience_ms, it.elapsed_ms, it.later_calls.into()]),
+        &barriers.timeouts,
+        |it| numbers(&[it.timeout_ms, it.elapsed_ms, it.later_calls.into()]),
     );
-    chain(replays, desertions).collect()
+    chain(replays, timeouts).collect()
 }

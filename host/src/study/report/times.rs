@@ -11,7 +11,7 @@ use crate::study::statistics::{EVENT, IN_GRAPH, Interval};
 use itertools::{Itertools, chain};
 
 /// One batch of one measurement.
-struct Sitting<'a> {
+struct MeasuredBatch<'a> {
     label: String,
     selection: &'a Selection,
     timings: &'a Timings,
@@ -24,10 +24,14 @@ impl Record {
     }
 
     /// A table for each batch of each measurement.
-    fn by_batch(&self, intro: &str, render: impl Fn(Sitting) -> Option<Block>) -> Vec<Block> {
+    fn by_batch(&self, intro: &str, render: impl Fn(MeasuredBatch) -> Option<Block>) -> Vec<Block> {
         let batches = self.selections.iter().map(|selection| {
             let tables = self.labelled().filter_map(|(label, measurement)| {
-                render(Sitting { label, selection, timings: measurement.batch(selection.batch)? })
+                render(MeasuredBatch {
+                    label,
+                    selection,
+                    timings: measurement.batch(selection.batch)?,
+                })
             });
             (selection.batch, tables.collect())
         });
@@ -120,7 +124,7 @@ pub fn against_the_floor(record: &Record) -> Vec<Block> {
         the same bytes. Event, enqueue, batched and host launch a graph of one call, and the event \
         interval can include gaps while the host supplies work. In graph is one graph of all the \
         calls.";
-    record.by_batch(intro, |Sitting { label, selection, timings }| {
+    record.by_batch(intro, |MeasuredBatch { label, selection, timings }| {
         let variants = timings.variants.iter().filter(|it| it.candidate.mask == 0);
         // A library can be so much slower that its bar would flatten all the others.
         let ours = variants.clone().filter(|it| {
@@ -159,8 +163,9 @@ pub fn paired(record: &Record) -> Vec<Block> {
     let intro = "Each round's time less the comparator's in the same round, in microseconds: the \
         mean and its 95% confidence interval. Below zero is faster. An interval covers the noise \
         within one process, and not that between processes.";
-    record
-        .by_batch(intro, |sitting| deltas(sitting, |it| (it.mask == 0).then(|| it.family.clone())))
+    record.by_batch(intro, |measured| {
+        deltas(measured, |it| (it.mask == 0).then(|| it.family.clone()))
+    })
 }
 
 pub fn masks(record: &Record) -> Vec<Block> {
@@ -169,12 +174,12 @@ pub fn masks(record: &Record) -> Vec<Block> {
         does both. Each is paired with mask 0, in microseconds. They are not pure HBM savings, and \
         do not explain differences between families.";
     let name = |it: &Candidate| (it.mask != 0).then(|| format!("{}, mask {}", it.family, it.mask));
-    record.by_batch(intro, |sitting| deltas(sitting, name))
+    record.by_batch(intro, |measured| deltas(measured, name))
 }
 
 /// The variants that have a name, each against its base.
-fn deltas(sitting: Sitting, name: impl Fn(&Candidate) -> Option<String>) -> Option<Block> {
-    let Sitting { label, selection, timings } = sitting;
+fn deltas(measured: MeasuredBatch, name: impl Fn(&Candidate) -> Option<String>) -> Option<Block> {
+    let MeasuredBatch { label, selection, timings } = measured;
     let row = |variant: &Variant| {
         let (name, base) =
             (name(&variant.candidate)?, timings.base(&variant.candidate, selection)?);

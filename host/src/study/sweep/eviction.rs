@@ -3,13 +3,13 @@
 use crate::measure::backend::Card;
 use crate::measure::evictor::Evictor;
 use crate::study::record::{Evicted, Eviction, Method, Variant};
-use crate::study::timing::{self, Graphs, MEASUREMENT, Stopwatch};
+use crate::study::timing::{self, Graphs, MEASUREMENT, Sampler};
 use anyhow::Result;
 
 pub const BATCHES: [u32; 2] = [16, 64];
 const METHOD: Method = Method { rounds: MEASUREMENT.rounds, warm_ups: MEASUREMENT.calls, calls: 1 };
 
-struct Evicting<'a> {
+struct EvictionSampler<'a> {
     card: &'a Card,
     graphs: &'a Graphs<'a>,
     evictor: &'a Evictor<'a>,
@@ -18,15 +18,15 @@ struct Evicting<'a> {
 /// Times each of `variants`.
 pub fn run(card: &Card, batch: u32, seed: u64, variants: &[&Graphs]) -> Result<Eviction> {
     let evictor = &Evictor::new(card)?;
-    let stopwatches: Vec<_> =
-        variants.iter().map(|graphs| Evicting { card, graphs, evictor }).collect();
+    let samplers: Vec<_> =
+        variants.iter().map(|graphs| EvictionSampler { card, graphs, evictor }).collect();
     Ok(Eviction {
         copied_bytes: evictor.copied_bytes(),
-        timings: timing::take_turns(batch, METHOD, seed, &stopwatches)?,
+        timings: timing::sample_interleaved(batch, METHOD, seed, &samplers)?,
     })
 }
 
-impl Stopwatch<Evicted> for Evicting<'_> {
+impl Sampler<Evicted> for EvictionSampler<'_> {
     fn variant(&self) -> Result<Variant<Evicted>> {
         self.graphs.unsampled()
     }

@@ -71,9 +71,9 @@ pub fn run(options: &Options, families: &[Family]) -> Result<()> {
     };
     let validation = folder.read(record::VALIDATION)?;
     let seed = settings.seed.wrapping_add(options.number.into());
-    let bench = Bench { card: &card, families, folder: &folder, settings, validation, seed };
+    let measurer = Measurer { card: &card, families, folder: &folder, settings, validation, seed };
     for selection in folder.read::<Vec<Selection>>(record::SELECTION)? {
-        bench.measure(&selection, &mut measurement)?;
+        measurer.measure(&selection, &mut measurement)?;
     }
     measurement.cudnn_version = cudnn::version();
     Ok(serde_json::to_writer(io::stdout().lock(), &measurement)?)
@@ -84,7 +84,7 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, u64)> {
     Ok((work()?, start.elapsed().as_nanos() as u64))
 }
 
-struct Bench<'a> {
+struct Measurer<'a> {
     card: &'a Card,
     families: &'a [Family],
     folder: &'a Folder,
@@ -93,7 +93,7 @@ struct Bench<'a> {
     seed: u64,
 }
 
-impl Bench<'_> {
+impl Measurer<'_> {
     /// Adds one batch to the measurement.
     fn measure(&self, selection: &Selection, measurement: &mut Measurement) -> Result<()> {
         let Self { card, settings, seed, .. } = self;
@@ -110,7 +110,7 @@ impl Bench<'_> {
         let ((), upload_ns) = timed(|| buffers.x.write(answer.input()))?;
         let mut cold = ColdBatch { batch, allocate_ns, upload_ns, variants: Vec::new() };
 
-        let (mut checker, mut sound) = (Checker::new(&buffers), Vec::new());
+        let (mut checker, mut correct) = (Checker::new(&buffers), Vec::new());
         for (family, candidate) in &candidates {
             let (planned, plan_ns) =
                 timed(|| family.plan(&card.gpu, &buffers, candidate, settings.programmatic))?;
@@ -140,8 +140,8 @@ impl Bench<'_> {
                 anyhow::Ok(graphs)
             })();
             match checked {
-                Ok(graphs) => sound.push(graphs),
-                Err(error) if memory::ran_out(&error) => return Err(error),
+                Ok(graphs) => correct.push(graphs),
+                Err(error) if memory::is_out_of_memory(&error) => return Err(error),
                 Err(error) => measurement.wrong.push(Wrong {
                     message: format!("{candidate} is wrong: {answer}, before timing: {error:#}"),
                     command: Scale::GPU.repeat_command(settings, candidate, batch),
@@ -151,9 +151,14 @@ impl Bench<'_> {
         // A wrong winner may have changed the input.
         buffers.x.write(answer.input())?;
         measurement.cold.push(cold);
-        measurement.batches.push(timing::take_turns(batch, timing::MEASUREMENT, *seed, &sound)?);
+        measurement.batches.push(timing::sample_interleaved(
+            batch,
+            timing::MEASUREMENT,
+            *seed,
+            &correct,
+        )?);
         if eviction::BATCHES.contains(&batch) {
-            let unmasked: Vec<_> = sound.iter().filter(|it| it.candidate.mask == 0).collect();
+            let unmasked: Vec<_> = correct.iter().filter(|it| it.candidate.mask == 0).collect();
             measurement.evictions.push(eviction::run(card, batch, *seed, &unmasked)?);
         }
         Ok(())

@@ -31,7 +31,7 @@ pub fn run(
             let plan = family.plan(&card.gpu, &buffers, candidate, settings.programmatic)?;
             graphs.push(Graphs::capture(card, candidate, plan.ready()?, timing::PILOT)?);
         }
-        batches.push(timing::take_turns(batch, timing::PILOT, settings.seed, &graphs)?);
+        batches.push(timing::sample_interleaved(batch, timing::PILOT, settings.seed, &graphs)?);
     }
     Ok(batches)
 }

@@ -3,8 +3,8 @@
 use crate::measure::console::printable;
 use crate::study::family::{Family, Role};
 use crate::study::record::{
-    Candidate, LaunchResources, Measurement, Outcome, Run, Selection, Settings, Tally, Timings,
-    Validation,
+    Candidate, LaunchResources, Measurement, Outcome, OutcomeCounts, Run, Selection, Settings,
+    Timings, Validation,
 };
 use crate::study::statistics::{EVENT, IN_GRAPH, Interval};
 use gpu_kernels::WARP_LANES;
@@ -33,7 +33,7 @@ pub fn validation(out: &mut dyn Write, settings: &Settings, validation: &Validat
         "\nfamily              passed  rejected  wrong  relative error  row sum   row L1"
     )?;
     for family in &settings.families {
-        let Tally { passed, rejected, wrong, worst } = validation.tally(family);
+        let OutcomeCounts { passed, rejected, wrong, worst } = validation.tally(family);
         write!(out, "{family:<18} {passed:>7} {rejected:>9} {wrong:>6}")?;
         if passed > 0 {
             write!(

@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use widerow::device::Device;
 
 /// How a candidate stands, over all batches. One wrong answer disqualifies it everywhere.
-struct Standing<'a> {
+struct CandidateStatus<'a> {
     family: &'a Family,
     /// A batch that it can run.
     batch: u32,
@@ -31,7 +31,7 @@ struct Validator<'a> {
     settings: &'a Settings,
     scale: &'a Scale,
     inputs: Inputs<'a>,
-    standings: BTreeMap<Candidate, Standing<'a>>,
+    statuses: BTreeMap<Candidate, CandidateStatus<'a>>,
 }
 
 pub fn run(
@@ -42,7 +42,7 @@ pub fn run(
     study: &Study,
 ) -> Result<Validation> {
     let inputs = Inputs { study, saved: Vec::new() };
-    let mut validator = Validator { backend, settings, scale, inputs, standings: BTreeMap::new() };
+    let mut validator = Validator { backend, settings, scale, inputs, statuses: BTreeMap::new() };
     let mut entries = Vec::new();
     for &batch in &settings.batches {
         let entered = validator.enter(families, batch)?;
@@ -54,7 +54,7 @@ pub fn run(
     }
 
     // These depend on the geometry but not on the batch. The copy knows nothing of rows.
-    let kernels = validator.standings.iter().filter(|(_, it)| it.family.role != Role::Floor);
+    let kernels = validator.statuses.iter().filter(|(_, it)| it.family.role != Role::Floor);
     let candidates: Vec<_> = kernels.map(|(candidate, _)| candidate.clone()).collect();
     progress(format_args!("validating {} geometries on the structured fixtures", candidates.len()));
     for case in Case::structured(settings) {
@@ -70,7 +70,7 @@ pub fn run(
 
     for entry in &mut entries {
         if let Outcome::Passed { coverage, .. } = &mut entry.outcome {
-            match &validator.standings[&entry.candidate].result {
+            match &validator.statuses[&entry.candidate].result {
                 Ok(all) => *coverage = *all,
                 Err(wrong) => entry.outcome = Outcome::Wrong(wrong.clone()),
             }
@@ -95,8 +95,8 @@ impl<'a> Validator<'a> {
                     Planned::Rejected(reason) => Outcome::Rejected { reason },
                     Planned::Ready(plan) => {
                         let coverage = Coverage::default();
-                        let standing = Standing { family, batch, result: Ok(coverage) };
-                        self.standings.entry(candidate.clone()).or_insert(standing);
+                        let status = CandidateStatus { family, batch, result: Ok(coverage) };
+                        self.statuses.entry(candidate.clone()).or_insert(status);
                         Outcome::Passed { coverage, launches: resources(device, &plan)? }
                     }
                 };
@@ -122,9 +122,9 @@ impl<'a> Validator<'a> {
         let mut checker = Checker::new(&buffers);
 
         for candidate in candidates {
-            let standing = self.standings.get_mut(candidate).context("an unlisted candidate")?;
-            let family = standing.family;
-            let Ok(coverage) = &mut standing.result else { continue };
+            let status = self.statuses.get_mut(candidate).context("an unlisted candidate")?;
+            let family = status.family;
+            let Ok(coverage) = &mut status.result else { continue };
             let mut validate_masks = || -> Result<Option<Errors>> {
                 let mut worst = Errors::default();
                 for &mask in family.masks {
@@ -135,7 +135,7 @@ impl<'a> Validator<'a> {
                     let subject = Subject { family, candidate, plan };
                     let errors = checker.validate(backend, subject, &mut first, &mut changed);
                     worst = worst.worst(match errors {
-                        Err(error) if memory::ran_out(&error) => return Err(error),
+                        Err(error) if memory::is_out_of_memory(&error) => return Err(error),
                         errors => errors.with_context(|| format!("{candidate} is wrong"))?,
                     });
                 }
@@ -147,16 +147,16 @@ impl<'a> Validator<'a> {
                     coverage.cases += 1;
                     coverage.errors = coverage.errors.worst(errors);
                 }
-                Err(error) if memory::ran_out(&error) => return Err(error),
+                Err(error) if memory::is_out_of_memory(&error) => return Err(error),
                 Err(error) => {
-                    let batch = batch.unwrap_or(standing.batch);
+                    let batch = batch.unwrap_or(status.batch);
                     let command = self.scale.repeat_command(settings, candidate, batch);
                     let wrong = Wrong { message: format!("{error:#}"), command };
                     // This mends the input's guards. After a fault on a GPU it fails, as every
                     // later call would, and the other candidates must not be blamed for that.
                     buffers.x.poison().with_context(|| format!("the device is lost: {wrong}"))?;
                     notice!("{wrong}");
-                    standing.result = Err(wrong);
+                    status.result = Err(wrong);
                 }
             }
         }

@@ -5,7 +5,7 @@ mod answer;
 pub use answer::Answer;
 
 use crate::measure::backend::Backend;
-use crate::study::buffers::{Buffers, Mirror, first_written};
+use crate::study::buffers::{Buffers, HostCopy, first_written};
 use crate::study::family::{Captured, Family, Plan, Role};
 use crate::study::record::Candidate;
 use anyhow::{Context, Result, bail};
@@ -18,14 +18,14 @@ pub struct Checker<'a> {
     /// What the oracle last judged.
     judged: Outputs,
     repeated: Outputs,
-    input: Mirror,
+    input: HostCopy,
 }
 
 #[derive(Default)]
 struct Outputs {
-    y: Mirror,
-    e: Mirror,
-    summaries: Mirror,
+    y: HostCopy,
+    e: HostCopy,
+    summaries: HostCopy,
 }
 
 impl Outputs {
@@ -84,7 +84,7 @@ impl<'a> Checker<'a> {
         answer: &mut Answer,
         execute: impl FnOnce() -> Result<()>,
     ) -> Result<Errors> {
-        self.buffers.x.write_through(&mut self.input, answer.input())?;
+        self.buffers.x.write_staged(&mut self.input, answer.input())?;
         self.buffers.poison_outputs()?;
         execute()?;
         self.check_input(answer)?;
