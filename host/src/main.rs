@@ -52,7 +52,7 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> anyhow::Result<()> {
-    // These need no workers, but for `run`, which starts them if its file or options call for it.
+    // These commands need no thread pool. `run` starts one itself if its file or options need it.
     if !matches!(
         command,
         Command::Run(_)

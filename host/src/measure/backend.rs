@@ -22,7 +22,7 @@ pub enum Backend {
     Emulator(Emulated),
 }
 
-/// A GPU, and the queue on which its graphs run.
+/// A GPU, and the CUDA stream on which its graphs run.
 pub struct Card {
     pub gpu: Gpu,
     pub queue: Queue,
@@ -36,7 +36,7 @@ impl Card {
     }
 }
 
-/// Whether this process has a live context on the card that [`Card::open`] takes.
+/// Whether this process has an active primary context on the card that [`Card::open`] takes.
 pub fn holds_context() -> bool {
     let (mut device, mut flags, mut active) = (0, 0, 0);
     // SAFETY: each call writes integers. Without a started driver they fail, and leave the zero.
@@ -47,7 +47,7 @@ pub fn holds_context() -> bool {
     active != 0
 }
 
-/// The identity of the card that [`Card::open`] has taken, as NVML spells it.
+/// The UUID of the card that [`Card::open`] has taken, in NVML's format.
 pub fn card_uuid() -> Option<String> {
     let (mut device, mut uuid) = (0, sys::CUuuid { bytes: [0; 16] });
     // SAFETY: each call writes one value.

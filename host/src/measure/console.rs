@@ -4,12 +4,12 @@
 use std::fmt::{Arguments, Display};
 use std::io::{self, ErrorKind, Write};
 
-/// Drops text that cannot be written, where `eprint!` would panic, so that the work goes on.
+/// Writes to standard error. A failed write is ignored, where `eprint!` would panic.
 pub fn show(text: Arguments) {
     let _ = io::stderr().write_fmt(text);
 }
 
-/// [`show`]s one [`printable`] line.
+/// Writes one line to standard error, with its control characters escaped.
 pub fn show_line(text: Arguments) {
     show(format_args!("{}\n", printable(text)));
 }
@@ -41,9 +41,9 @@ pub fn printable(text: impl Display) -> String {
 /// Standard output, on which the only control character is the end of a line. The variants say
 /// what happens once its reader has gone, as `head` does.
 pub enum Stdout {
-    /// The text is dropped and the work goes on, since files and the exit status depend on it.
+    /// Drop the text and carry on, because the output files and the exit status still matter.
     ContinueIfClosed,
-    /// The process ends with status 0, since the text was all that it had to give.
+    /// Exit with status 0, because the text is the command's only result.
     ExitIfClosed,
 }
 

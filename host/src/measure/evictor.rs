@@ -1,4 +1,4 @@
-//! Empties L2, with a copy of twice its size between buffers of its own.
+//! Flushes the L2 cache, by a copy of twice its size between two scratch buffers.
 
 use crate::measure::backend::Card;
 use crate::measure::copy;
@@ -25,7 +25,8 @@ impl<'a> Evictor<'a> {
         self.x.bytes() as u64
     }
 
-    /// Runs `timing` behind the copy, which also keeps the host's delay out of its interval.
+    /// Queues the copy and then runs `timing`. The GPU is still copying while the host queues the
+    /// timed work, so launch overhead stays out of the timed interval.
     pub fn before<T>(&self, timing: impl FnOnce() -> Result<T>) -> Result<T> {
         let (x, y, words) = (self.x.global(), self.y.global(), self.copied_bytes() / 4);
         let args = Args { x, y, words, vectors_per_thread: VECTORS_PER_THREAD };

@@ -1,7 +1,7 @@
-//! Lack of memory, which ends a command with one line and is never held against a kernel.
+//! Out-of-memory handling. The command ends with a one-line error, and no kernel is marked wrong.
 //!
-//! Device buffers, stacks and mappings fail with an error, which [`is_out_of_memory`] knows. An ordinary
-//! allocation has no way to, so the [`Allocator`] ends the process itself.
+//! Device buffers, thread stacks and mappings fail with an error that [`is_out_of_memory`]
+//! recognises. A heap allocation cannot return an error, so the [`Allocator`] exits by itself.
 
 use crate::measure::console::{printable, show};
 use crate::measure::output;
@@ -13,13 +13,14 @@ use std::thread::{self, Scope, ScopedJoinHandle};
 use std::{io, panic};
 use widerow::Error;
 
-/// How the line starts, by which a process also knows what became of its child.
+/// The start of the error line. A parent process looks for it in its child's output.
 const LINE_START: &str = "error: out of memory: ";
 const CUDA_ERROR_OUT_OF_MEMORY: i32 = 2;
 
 static ADVICE: OnceLock<String> = OnceLock::new();
 
-/// The system's allocator, but for a failure, which [gives up](exit_out_of_memory) where that one aborts.
+/// The system allocator, except that a failure [exits with a message](exit_out_of_memory) and does
+/// not abort.
 pub struct Allocator;
 
 // SAFETY: every call goes to `System` unchanged, and `exit_if_null` returns its result or never returns.
@@ -48,8 +49,8 @@ fn exit_if_null(start: *mut u8, bytes: usize) -> *mut u8 {
     start
 }
 
-/// A new thread maps a stack for signals before it runs any of our code, and the standard library
-/// panics if that fails. This makes it [give up](exit_out_of_memory) instead.
+/// A new thread maps its signal stack before it runs any of our code, and the standard library
+/// panics if that fails. This hook turns that panic into the usual out-of-memory exit.
 pub fn catch_failed_thread_starts() {
     let (usual, ending) = (panic::take_hook(), io::Error::from_raw_os_error(libc::ENOMEM));
     let ending = ending.to_string();
@@ -61,7 +62,7 @@ pub fn catch_failed_thread_starts() {
     }));
 }
 
-/// Says how to go on, should memory run out from now on.
+/// Sets the advice that follows any later out-of-memory message.
 pub fn advise(advice: Arguments) {
     let _ = ADVICE.set(format!("; with more memory, {}", printable(advice)));
 }
@@ -74,7 +75,7 @@ pub fn is_out_of_memory(error: &anyhow::Error) -> bool {
     })
 }
 
-/// Ends the process if that is what the error [comes from](is_out_of_memory).
+/// Exits if the error [comes from lack of memory](is_out_of_memory).
 pub fn exit_if_out_of_memory(error: &anyhow::Error) {
     if is_out_of_memory(error) {
         exit_out_of_memory(format_args!("{}", printable(format_args!("{error:#}"))));
@@ -92,7 +93,7 @@ fn exit_out_of_memory(cause: Arguments) -> ! {
     unsafe { libc::_exit(1) }
 }
 
-/// Fails if a child that `printed` this gave up.
+/// Fails if a child process's output, `printed`, says that it ran out of memory.
 pub fn check_child(printed: &str) -> widerow::Result<()> {
     match printed.lines().find_map(|line| line.strip_prefix(LINE_START)) {
         Some(cause) => Err(Error::OutOfMemory(cause.into())),
@@ -100,7 +101,7 @@ pub fn check_child(printed: &str) -> widerow::Result<()> {
     }
 }
 
-/// Starts rayon's threads, once. Its first use would otherwise, and panic if they cannot start.
+/// Starts rayon's thread pool. Left to start on first use, it would panic if it could not.
 pub fn start_workers() -> Result<()> {
     Ok(rayon::ThreadPoolBuilder::new().build_global().map_err(no_thread)?)
 }
@@ -113,7 +114,7 @@ pub fn spawn<'scope, T: Send + 'scope>(
     Ok(thread::Builder::new().spawn_scoped(scope, work).map_err(no_thread)?)
 }
 
-/// The system gives one code for a stack that does not fit and for a limit on threads.
+/// The system returns `EAGAIN` both when a stack does not fit and at the limit on threads.
 fn no_thread(error: impl std::error::Error) -> Error {
     Error::OutOfMemory(format!("no room for another thread: {error}"))
 }

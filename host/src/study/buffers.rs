@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use std::fmt;
 use widerow::device::{Buffer, Device, Gpu};
 
-/// Four of these make a NaN, so a value that is never written, or is read from a guard, shows.
+/// Four of these bytes make a NaN, which exposes an unwritten output or a read from a guard zone.
 const POISON: u8 = 0xff;
 const GUARD_WORDS: usize = 1024;
 
@@ -75,7 +75,7 @@ impl GuardedBuffer {
         Global::new(self.buffer.global::<u32>().skip(GUARD_WORDS as u64).address())
     }
 
-    /// Fills the array with NaN, and mends its guards.
+    /// Fills the array with NaN, and restores its guard zones.
     pub fn poison(&self) -> Result<()> {
         Ok(self.buffer.fill(0, self.buffer.bytes(), POISON)?)
     }
@@ -84,7 +84,8 @@ impl GuardedBuffer {
         Ok(self.buffer.write(4 * GUARD_WORDS, values)?)
     }
 
-    /// As [`Self::write`] of the whole array, but faster, by way of a mirror that it overwrites.
+    /// Writes the whole array by way of `copy`, which it overwrites. That is faster than
+    /// [`Self::write`], because a large copy is in pinned memory.
     pub fn write_staged(&self, copy: &mut HostCopy, values: &[f32]) -> Result<()> {
         const CHUNK: usize = 1 << 17;
         let staged = &mut self.fit(copy)[..values.len()];
@@ -157,7 +158,7 @@ impl Buffers {
         SUMMARIES.into_iter().zip(copy.values().chunks(words))
     }
 
-    /// A protocol kernel's arguments, less those that only megakernels use.
+    /// A protocol kernel's arguments. Those that only megakernels use keep their defaults.
     pub fn arguments(&self, tile_cols: u32) -> Args {
         let words = section_words(self.shape, self.tile_capacity);
         let [tile_energy, tile_maximum, tile_mass, row_scale, row_maximum, row_mass] =
@@ -181,7 +182,7 @@ impl Buffers {
     }
 }
 
-/// Whole cache lines, with at least one to spare as a guard.
+/// The length of one section: whole cache lines, with at least one to spare as a guard.
 fn section_words(shape: Shape, tile_capacity: u32) -> usize {
     const LINE_WORDS: usize = 32;
     (shape.rows as usize * tile_capacity as usize).next_multiple_of(LINE_WORDS) + LINE_WORDS

@@ -117,7 +117,7 @@ impl Side {
         let mut timings: Vec<Timings> =
             measurements.into_iter().flat_map(|it| it.batches).collect();
         if run.settings.quick {
-            // It has only a pilot, whose winners stand in.
+            // A quick sweep has no measurements, so the pilot's timings of its winners are used.
             timings = folder.find(record::PILOT)?.unwrap_or_default();
             for batch in &mut timings {
                 let winners = selection::select(FAMILIES, batch).winners;

@@ -11,7 +11,7 @@ use std::{ptr, thread};
 
 const POLL: Duration = Duration::from_millis(5);
 
-/// Read while a child is at work, so that it is not taken for a left-over.
+/// Held for reading while a child runs, so that [`kill_orphans`] does not take it for an orphan.
 static CHILDREN: RwLock<()> = RwLock::new(());
 
 pub struct Finished {
@@ -59,7 +59,7 @@ fn contents(mut file: File) -> io::Result<Vec<u8>> {
 
 /// Kills whatever the commands of [`run`] have left behind, and returns those programs' names.
 pub fn kill_orphans() -> Result<Vec<String>> {
-    // A tool's helper may be on its way out.
+    // A tool's helper process may still be exiting, so each gets a second before it is killed.
     let grace_end = Instant::now() + Duration::from_secs(1);
     let (_alone, mut names) = (CHILDREN.write(), Vec::new());
     loop {

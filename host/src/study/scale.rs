@@ -11,14 +11,14 @@ pub struct Scale {
     /// The width itself is always tried too.
     pub tiles: &'static [u32],
     pub threads: &'static [u32],
-    /// In a batch.
+    /// The most elements in a batch.
     pub max_elements: usize,
-    /// In a tail or 33-tile case. Larger ones are left out.
+    /// The most elements in a tail or 33-tile case. Larger cases are left out.
     pub max_edge_elements: usize,
 }
 
 impl Scale {
-    /// The protocol's. Validation holds 52 bytes of host memory for each element.
+    /// The protocol's shapes. Validation needs 52 bytes of host memory for each element.
     pub const GPU: Self = Self {
         device: "gpu",
         width: 131_072,
@@ -28,7 +28,7 @@ impl Scale {
         max_elements: 5 << 22,
         max_edge_elements: 1 << 24,
     };
-    /// Small, but batch 16 at the narrow tile still needs slabs.
+    /// Small shapes, at which a megakernel still needs several launches for batch 16 at W = 256.
     pub const EMULATOR: Self = Self {
         device: "cpu",
         width: 2560,

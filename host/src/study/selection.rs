@@ -29,7 +29,8 @@ pub fn criterion(role: Role) -> Measure {
         Role::Baseline | Role::Local | Role::Megakernel | Role::Library => {
             |sample| sample.batched_completion_ns
         }
-        // These can be shorter than a graph launch, and then only this measure tells them apart.
+        // These kernels can take less time than a graph launch, and then only the time within one
+        // graph tells their candidates apart.
         Role::Newer | Role::Floor => |sample| sample.in_graph_ns,
     }
 }

@@ -1,11 +1,12 @@
-//! Host memory for transfers. A GPU copies page-locked memory several times as fast as any other.
+//! Staging buffers for transfers. A GPU copies pinned (page-locked) host memory several times as
+//! fast as pageable memory.
 
 use std::ops::{Deref, DerefMut};
 use std::{ptr, slice};
 use widerow::cust::sys::{self, CUresult};
 use widerow::device::Gpu;
 
-/// Below this, locking the pages costs more than it saves.
+/// Below this, pinning the pages costs more than it saves.
 const MIN_PINNED_WORDS: usize = 1 << 16;
 
 pub enum Staging {
@@ -20,7 +21,7 @@ pub struct Pinned {
 }
 
 impl Staging {
-    /// Zeroed words, page-locked if there is a GPU and it grants that.
+    /// Zeroed words, pinned if there is a GPU and `cuMemHostAlloc` succeeds.
     pub fn new(gpu: Option<&Gpu>, words: usize) -> Self {
         let pinned = gpu.filter(|_| words >= MIN_PINNED_WORDS).and_then(|gpu| {
             let (_current, mut start) = (gpu.enter().ok()?, ptr::null_mut());

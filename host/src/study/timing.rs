@@ -1,4 +1,4 @@
-//! The stopwatch, and the shuffled rounds in which variants take turns at it.
+//! Times CUDA graphs. Each round samples every variant once, in a shuffled order.
 
 use crate::measure::backend::Card;
 use crate::study::family::Plan;
@@ -18,7 +18,8 @@ pub trait Sampler<S = Sample> {
     fn sample(&self) -> Result<S>;
 }
 
-/// Samples each stopwatch once in every round, in an order drawn afresh for each.
+/// Takes one sample from each sampler in every round. The order is shuffled for each round, so that
+/// drift in the clocks affects all variants alike.
 pub fn sample_interleaved<S>(
     batch: u32,
     method: Method,
@@ -110,7 +111,7 @@ impl Sampler for Graphs<'_> {
     }
 
     fn sample(&self) -> Result<Sample> {
-        // While the context is current, no launch has to switch to it.
+        // Keep the context current, so that no launch pays to push and pop it.
         let _current = self.card.gpu.enter()?;
         let queue: &Queue = &self.card.queue;
         let Method { warm_ups, calls, .. } = self.method;
@@ -133,7 +134,8 @@ impl Sampler for Graphs<'_> {
         })?;
         let batched_completion = start.elapsed();
 
-        // The run queued ahead warms this graph, and keeps its launch out of the interval.
+        // The untimed launch warms this graph, and keeps the GPU busy while the host queues the
+        // timed one, so launch overhead stays out of the interval.
         self.launch(&self.all_calls, 1)?;
         let in_graph = queue.time(|| self.launch(&self.all_calls, 1))?;
 

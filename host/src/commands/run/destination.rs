@@ -7,8 +7,8 @@ use std::path::Path;
 
 pub struct Destination<'a> {
     path: &'a Path,
-    /// The file there, if it is the input or holds several tensors, and so is no earlier result.
-    /// Only the tensor with the result's name is replaced.
+    /// The existing file, if it is the input or holds several tensors. Only its tensor with the
+    /// result's name is replaced. Any other file is overwritten whole.
     kept: Option<TensorFile>,
 }
 
@@ -41,7 +41,7 @@ impl<'a> Destination<'a> {
         self.kept.as_ref()
     }
 
-    /// A line for the report, if the result called `name` has neighbours.
+    /// A line for the report, if the file keeps other tensors beside the result called `name`.
     pub fn describe(&self, name: &str) -> Option<String> {
         let entries = self.kept()?.catalogue()?.entries();
         let others = entries.iter().filter(|(other, _)| other != name).count();

@@ -1,5 +1,6 @@
-//! One row of `f64`, taken as far as rounding to `f32` becomes harmless: to a softmax's arguments,
-//! or to the norm itself. No step overflows or underflows on the way to a result that is in range.
+//! The steps of each operation that need `f64`: the arguments of a softmax, or the whole norm.
+//! Their results can be rounded to `f32`. No step overflows or underflows if the result is in
+//! range.
 
 /// Independent accumulators, so that the compiler can vectorise a reduction.
 const ACCUMULATORS: usize = 8;
@@ -14,7 +15,8 @@ pub fn tempered_arguments(x: &[f64], temperature: f64, arguments: &mut [f32]) {
             arguments[first] = 0.0;
         }
     } else if maximum > 1.0 {
-        // Halves cannot be too far apart, and beside this maximum halving loses nothing.
+        // `x - maximum` could overflow, but the difference of their halves cannot. Halving loses
+        // only subnormal bits, which do not matter beside a maximum above 1.
         fill(arguments, x, |x| (0.5 * x - 0.5 * maximum) / temperature * 2.0);
     } else {
         fill(arguments, x, |x| (x - maximum) / temperature);
@@ -33,7 +35,8 @@ pub fn rms_norm(x: &[f64], weight: Option<&[f64]>, eps: f64, y: &mut [f32]) {
     let (factor, scale) = factor_and_scale(x, eps);
     let Some(weight) = weight else { return fill(y, x, |x| x * factor * scale) };
     for ((y, &x), &weight) in y.iter_mut().zip(x).zip(weight) {
-        // A huge weight can bring back an element that the factor alone would take out of range.
+        // If `x * factor` underflows, apply the weight first: a huge one can bring the product back
+        // into range.
         let underflows = (x * factor).abs() < f64::MIN_POSITIVE;
         let (first, last) = if underflows { (weight, 1.0) } else { (1.0, weight) };
         *y = (x * first * factor * scale * last) as f32;

@@ -32,7 +32,7 @@ pub trait Engine {
     ) -> Result<()>;
 }
 
-/// The library, as it is.
+/// Runs the whole operation in `f32`, through the library.
 pub struct Single {
     gpu: bool,
 }
@@ -61,7 +61,7 @@ impl Engine for Single {
     }
 }
 
-/// The steps that need the input's own precision and range, and then the library's softmax.
+/// Computes in `f64` the steps that need its precision or range, then calls the library's softmax.
 pub struct Double {
     gpu: bool,
     /// The GPU's input, since it does not work in place.

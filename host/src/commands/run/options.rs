@@ -116,7 +116,7 @@ impl Options {
         Ok(Some(weight))
     }
 
-    /// Says so when a default may surprise.
+    /// The output's element type. Prints a note if the default may surprise the user.
     pub(super) fn output_type(&self, input: &Tensor) -> Result<DType> {
         let probabilities = matches!(self.op, Operation::RmsSoftmax | Operation::Softmax);
         Ok(match (self.dtype, input.stored()) {

@@ -31,7 +31,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let (device, on_card) = (backend.device(), backend.card().is_some());
     let case = load(options, if on_card { GPU_SIZE } else { EMULATOR_SIZE })?;
     let folder = options.out.as_deref().map(files::Folder::create).transpose()?;
-    // Only now, since a path may lead through that folder.
+    // This must follow the folder's creation, because a path may lead through that folder.
     refuse_overwriting(options)?;
     let loaded = case.upload(device)?;
     let windows = case.shape()?.windows();

@@ -83,7 +83,8 @@ fn operands(random: &mut Rng) -> Rows {
     })
 }
 
-/// Operands of every size. Two large products cancel, which shows what the others have lost.
+/// Operands of every magnitude. Two large products cancel, which exposes the bits that the
+/// accumulator dropped from the smaller ones.
 fn wide_operands(random: &mut Rng) -> Rows {
     let mut rows = operands(random);
     let (ceiling, first) = (random.u8(8..0x7F), random.usize(..COLS - 1));

@@ -24,8 +24,7 @@ pub fn catch() -> io::Result<()> {
     }
     // Once this is caught, a write past the limit on file size fails as on a full disk.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-    // The C library aborts if a new thread finds no memory for its own books.
-    // SAFETY: neither call allocates, and nothing aborts while it holds the first one's lock.
+    // glibc aborts if it cannot allocate a new thread's local storage.
     unsafe {
         low_level::register(SIGABRT, || {
             remove_partials();

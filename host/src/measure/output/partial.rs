@@ -1,4 +1,4 @@
-//! A file that takes its name only once it is whole.
+//! An output that is written to a temporary file, and renamed once it is complete.
 
 use super::interruption;
 use super::places::through_links;
@@ -9,7 +9,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
-/// An output in the making. If it is dropped, what was at its path stays as it was.
+/// An output that is being written. Dropping it leaves any existing file at its path unchanged.
 pub struct Partial {
     file: NamedTempFile<(File, Listed)>,
     path: PathBuf,
@@ -36,7 +36,7 @@ impl Partial {
         create().with_context(|| cannot_write(path))
     }
 
-    /// One that holds `bytes`, and is [synced](Self::sync).
+    /// Creates the file, writes `bytes` to it and [syncs](Self::sync) it.
     pub fn holding(path: &Path, bytes: &[u8]) -> Result<Self> {
         let partial = Self::create(path)?;
         partial.append(bytes)?;
@@ -48,7 +48,7 @@ impl Partial {
         (&self.file.as_file().0).write_all(bytes).with_context(|| cannot_write(&self.path))
     }
 
-    /// Has the disk start on what has been appended, which leaves less for [`Self::sync`] to wait for.
+    /// Starts writing back what has been appended, so that [`Self::sync`] has less to wait for.
     pub fn start_sync(&self) {
         #[cfg(target_os = "linux")]
         // SAFETY: the file is open. A failure shows again when it is synced.
@@ -65,7 +65,7 @@ impl Partial {
         interruption::check()
     }
 
-    /// Gives the file its name. It has been synced.
+    /// Renames the file to its final path. Call [`Self::sync`] first.
     pub fn put_in_place(self) -> Result<()> {
         let placed = self.file.persist(&self.path).map(drop).map_err(|refusal| refusal.error);
         placed.with_context(|| cannot_write(&self.path))

@@ -44,7 +44,7 @@ impl TensorFile {
         Self::parse(Mapping::open(path)?)?.with_context(|| cannot_read(path))
     }
 
-    /// The outer error is for a file that cannot be read, and the inner for one of anything else.
+    /// The outer error means that the file cannot be read, and the inner that it is no tensor file.
     pub fn parse(mapping: Mapping) -> Result<Result<Self>> {
         let contents = mapping.peek(Contents::parse)?;
         let header_bytes = match &contents {
@@ -52,7 +52,7 @@ impl TensorFile {
             Ok(Contents::Safetensors(catalogue)) => catalogue.header_bytes(),
             Err(_) => 0,
         };
-        // So that a change to the header shows too.
+        // Reading the header records its checksum, so that a later change to it is detected too.
         mapping.read(0..header_bytes, |_| ())?;
         Ok(contents.map(|contents| Self { mapping: mapping.into(), contents: contents.into() }))
     }

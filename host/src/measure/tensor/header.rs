@@ -18,7 +18,8 @@ pub struct Header {
     pub data: Range<usize>,
 }
 
-/// After this no product of axes overflows, even if the tensor is empty.
+/// The size of a tensor in bytes. If this succeeds, no product of its axes overflows, even when one
+/// of them is zero.
 pub fn count_bytes(shape: &[usize], element_bytes: usize) -> Result<usize> {
     ensure!(shape.len() <= MAX_AXES, "it has {} axes, over the limit of {MAX_AXES}", shape.len());
     let bytes = shape.iter().try_fold(element_bytes, |bytes, &size| bytes.checked_mul(size.max(1)));

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 const CHANGED: &str = "it changed while it was being read";
 
-/// Only what is read takes memory, and only as cache.
+/// A read-only memory map. Only the pages that are read take memory, in the page cache.
 pub struct Mapping {
     path: PathBuf,
     file: File,
@@ -56,7 +56,7 @@ impl Mapping {
         fs::metadata(path).is_ok_and(|it| identity(&it) == identity(&self.opened))
     }
 
-    /// Shows `reader` a range, which [`Self::confirm_unchanged`] will look at again.
+    /// Passes a range to `reader`, and records its checksum for [`Self::confirm_unchanged`].
     pub fn read<T>(&self, range: Range<usize>, reader: impl FnOnce(&[u8]) -> T) -> Result<T> {
         self.peek(|file| {
             let (key, bytes) = ((range.start, range.end), &file[range]);
@@ -65,7 +65,7 @@ impl Mapping {
         })
     }
 
-    /// Shows `reader` the whole file, with no checksum.
+    /// Passes the whole file to `reader`, without recording a checksum.
     pub(super) fn peek<T>(&self, reader: impl FnOnce(&[u8]) -> T) -> Result<T> {
         let (result, lost) = super::sigbus::catch(&self.bytes, || reader(&self.bytes));
         self.lost.set(self.lost.get() || lost);
@@ -89,7 +89,7 @@ impl Mapping {
 
     /// Turns reading ahead off or on.
     pub(super) fn expect_scattered_reads(&self, scattered: bool) {
-        // It is only advice.
+        // `madvise` affects only speed, so a failure is ignored.
         let _ = self.bytes.advise(if scattered { Advice::Random } else { Advice::Normal });
     }
 }

@@ -36,8 +36,8 @@ pub fn parse(file: &[u8]) -> Result<Header> {
     Ok(Header { name: None, shape, stored, big_endian, fortran_order, data })
 }
 
-/// The text less what Python reads and the parser does not: line breaks, comments, and the marks
-/// of Python 2 in `3L` and `u'f4'`. Each run of padding becomes one space.
+/// Removes the syntax that Python accepts and `py_literal` does not: line breaks, comments, and
+/// Python 2's `3L` and `u'f4'`. Each run of padding becomes one space.
 fn plain_literal(text: &[u8]) -> Result<String> {
     let (mut literal, mut quote, mut brackets) = (String::new(), None, 0);
     let mut letters = text.iter().map(|&byte| char::from(byte)).peekable();
@@ -58,7 +58,7 @@ fn plain_literal(text: &[u8]) -> Result<String> {
                 quote = Some(letter).filter(|it| "'\"".contains(*it));
             }
         }
-        // Those within quotes count too, so that no misread quote can hide any.
+        // Brackets inside quotes count too, so that a misparsed quote cannot hide deep nesting.
         brackets += usize::from("([{".contains(letter));
         ensure!(
             literal.len() <= MAX_LITERAL_BYTES && brackets <= MAX_BRACKETS,

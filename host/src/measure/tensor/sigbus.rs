@@ -1,4 +1,4 @@
-//! Survives the SIGBUS that comes of reading a mapping past the end of a shortened file.
+//! Catches the SIGBUS raised by reading a mapping past the end of a truncated file.
 
 use libc::{c_int, c_void, siginfo_t};
 use memmap2::Mmap;

@@ -29,7 +29,7 @@ impl Format {
     }
 }
 
-/// A tensor in the making. If it is dropped unfinished, what was at its path stays as it was.
+/// A tensor that is being written. Dropping it leaves any existing file at its path unchanged.
 pub struct Writer {
     partial: Partial,
     dtype: DType,
@@ -79,7 +79,7 @@ impl Writer {
         }
     }
 
-    /// See [`Partial::start_sync`]. It pays after some megabytes.
+    /// See [`Partial::start_sync`]. It is worth calling every few megabytes.
     pub fn start_sync(&self) {
         self.partial.start_sync();
     }

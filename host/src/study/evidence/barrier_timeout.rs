@@ -1,4 +1,5 @@
-//! Launches each kernel that waits on global memory with one block missing.
+//! Tests the watchdog. Each kernel that spins on global memory is launched with one block missing,
+//! and must time out, report that, and work again once its workspace is zeroed.
 
 use super::harness::{Harness, Job, Trial};
 use super::instrumented::InstrumentedCall;
@@ -17,7 +18,8 @@ const TIMEOUT: Duration = Duration::from_millis(50);
 const LATER_CALLS: u32 = 3;
 
 pub fn exercise(harness: &Harness) -> Result<impl Iterator<Item = Finding<BarrierTimeout>>> {
-    // The hardware starts all of a block, and all of a cluster, or none of it.
+    // Only a wait on global memory can lack a block: the hardware schedules a whole block, or a
+    // whole thread block cluster, at once.
     let can_lack_a_block =
         |job: &Job| job.schedule.is_none_or(|it| it.design().route == Route::Mailbox);
     let jobs = harness.synchronising_jobs()?.into_iter().filter(can_lack_a_block).collect();
@@ -28,7 +30,8 @@ pub fn exercise(harness: &Harness) -> Result<impl Iterator<Item = Finding<Barrie
     Ok(harness.each(jobs, run, |_| Ok(())))
 }
 
-/// A grid barrier counts the blocks launched, so a twin's last block leaves without arriving.
+/// A grid barrier counts the blocks that were launched, so a smaller grid would pass it. The
+/// instrumented twin's last block therefore exits without arriving.
 fn megakernel(trial: &Trial) -> Result<BarrierTimeout> {
     let instrumented = InstrumentedCall::new(trial)?;
     let timed = |name: &str| {
@@ -58,8 +61,8 @@ fn mailbox(trial: &Trial, schedule: &Schedule) -> Result<BarrierTimeout> {
     )
 }
 
-/// `complete` is a call, and `incomplete` one that lacks a block. They share the workspace, which comes
-/// with the offset of its status word.
+/// `complete` is a normal call, and `incomplete` lacks one block. Both use `workspace`, whose
+/// status word is at byte offset `status`.
 fn check_timeout(
     trial: &Trial,
     (workspace, status): (&Buffer, usize),

@@ -54,7 +54,8 @@ pub fn exercise(harness: &Harness) -> Result<impl Iterator<Item = Finding<Call>>
 
 pub(super) fn gather(context: PartContext) -> Result<Counters> {
     let mut runner = context.runner("nsight-compute")?;
-    // Replaying the whole program, with no flush, leaves the caches as the calls themselves do.
+    // With application replay and no cache control, each kernel finds the caches as the previous
+    // call left them.
     let tool = "ncu --csv --print-units base --clock-control none --cache-control none \
                 --replay-mode application --metrics";
     let metrics = METRICS.map(|(name, ..)| name).join(",");
@@ -65,7 +66,7 @@ pub(super) fn gather(context: PartContext) -> Result<Counters> {
     })
 }
 
-/// Deals out the launches in ncu's output to the calls that made them.
+/// Assigns the launches in ncu's output to the calls that made them.
 pub fn attribute(calls: Vec<Finding<Call>>, printed: &str) -> Result<Vec<Finding<Traffic>>> {
     let mut profiled = parse(printed)?.into_iter();
     let mut findings = Vec::new();
@@ -84,7 +85,7 @@ pub fn attribute(calls: Vec<Finding<Call>>, printed: &str) -> Result<Vec<Finding
     Ok(findings)
 }
 
-/// Whatever the caches do, every logical byte is asked of L1.
+/// Fails if L1 saw fewer bytes than the logical traffic, all of which passes through it.
 fn judge(traffic: &Traffic) -> Result<()> {
     let logical = traffic.logical.unwrap_or_default();
     for call in [&traffic.cold, &traffic.warm] {

@@ -1,4 +1,4 @@
-//! What each family's source says of its launches and its traffic.
+//! The number of launches and the memory traffic that each family should have.
 
 use super::harness::Trial;
 use crate::study::family::Role;

@@ -19,7 +19,7 @@ use std::time::Instant;
 use widerow::device::{Device, Emulated};
 use widerow::planner::{self, Route, Schedule};
 
-/// What a check's process is told of the sweep.
+/// The settings that a check's child process receives.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CheckConfig {
     pub run: Run,
@@ -31,7 +31,7 @@ pub struct CheckConfig {
 
 pub struct Job {
     pub workload: Workload,
-    /// For the fast kernel in a layout of its own.
+    /// A layout of the fast kernel to run in place of the planner's choice.
     pub schedule: Option<Schedule>,
 }
 
@@ -44,14 +44,15 @@ impl Job {
         Shape { rows: self.workload.rows, cols: self.workload.cols }
     }
 
-    /// The finding that `judge` makes of some data, or of the failure to get any.
+    /// Applies `judge` to the data. A failure to get the data is a failed finding too.
     pub fn finding<T>(&self, data: Result<T>, judge: impl FnOnce(&T) -> Result<()>) -> Finding<T> {
         Finding::new(self.workload.clone(), data, judge)
     }
 }
 
 impl<T> Finding<T> {
-    /// Lack of memory is no finding: it ends the process, and with it the phase.
+    /// Running out of memory says nothing about the kernel, so it exits the process and fails the
+    /// phase.
     pub fn new(workload: Workload, data: Result<T>, judge: impl FnOnce(&T) -> Result<()>) -> Self {
         let (outcome, data) = match data {
             Ok(data) => (judge(&data), Some(data)),
@@ -68,7 +69,7 @@ pub struct Harness<'a> {
     pub backend: Backend,
     families: &'a [Family],
     start: Instant,
-    /// The oracle's last answer, since workloads of one shape come in a row.
+    /// The oracle's last answer. It is cached because workloads of one shape run consecutively.
     answer: RefCell<Option<(Input, Answer)>>,
 }
 
@@ -114,8 +115,8 @@ impl<'a> Harness<'a> {
         Ok(jobs)
     }
 
-    /// The fast kernel in each form and on each route that can take the shape, with as many blocks
-    /// to a row as leaves each of them more than one warp.
+    /// The fast kernel in each form and on each route that can take the shape. Each uses the most
+    /// blocks per row that still leaves a block more than one warp.
     pub fn layouts(&self, shape: Shape, largest_cluster: u32) -> Result<Vec<Job>> {
         let problem = fast::problem(shape);
         let mut designs = planner::designs(self.device().properties(), &problem);
@@ -182,8 +183,8 @@ impl<'a> Harness<'a> {
         Ok(Trial { harness: self, job, family, buffers, plan })
     }
 
-    /// Runs each job when its finding is asked for. Its name is printed first, so that a tool's
-    /// complaint, a crash or a hang follows the name of its cause.
+    /// Runs the jobs lazily, as the iterator advances. Each job's name is printed first, so that
+    /// the output shows which job caused a tool's error, a crash or a hang.
     pub fn each<T>(
         &self,
         jobs: Vec<Job>,

@@ -1,4 +1,5 @@
-//! A plan's launches again, with other kernels and a workspace that can be read and zeroed.
+//! Repeats a plan's launches with instrumented kernels, and with a workspace that the host can read
+//! and zero. A kernel's instrumented form is called its twin.
 
 use super::harness::Trial;
 use anyhow::{Context, Result, ensure};
@@ -11,10 +12,11 @@ use widerow::device::{Buffer, Launch};
 
 pub struct InstrumentedCall<'a> {
     trial: &'a Trial<'a>,
-    /// The watchdog's word and the tickets, padded to the size of a barrier, and then the barriers.
+    /// The watchdog's status word and the ticket counter, padded to the size of one barrier, and
+    /// then the barriers.
     pub workspace: Buffer,
     pub stamps: Buffer,
-    /// With no tile late or absent.
+    /// The default arguments, in which no tile is delayed or missing.
     pub args: TracedArgs,
     pub tiles: u32,
 }
@@ -51,8 +53,8 @@ impl<'a> InstrumentedCall<'a> {
         self.launches(|timed| Ok(twin(timed)?.kernel), args)
     }
 
-    /// The call, with other kernels, whose arguments follow from a slab's first row. A slab is
-    /// split if its kernel needs more room than the timed one.
+    /// The call, with `kernel(name)` in place of each timed kernel and `args(first_row)` as its
+    /// arguments. A cooperative launch is split if fewer blocks of the new kernel can be resident.
     pub fn launches<A: Copy + Send + 'static>(
         &self,
         kernel: impl Fn(&str) -> Result<Kernel<A>>,
@@ -63,7 +65,8 @@ impl<'a> InstrumentedCall<'a> {
         for timed in self.trial.plan.launches() {
             let (kernel, mut geometry) = (kernel(timed.kernel())?, timed.geometry());
             geometry.programmatic = false;
-            // This also compiles the kernel, which would otherwise happen between two launches.
+            // This query also JIT-compiles the kernel, which would otherwise happen between
+            // launches.
             let resident = self.trial.harness.device().resources(kernel.name, geometry)?;
             if !geometry.cooperative {
                 launches.push(Launch::new(kernel, geometry, args(0)));

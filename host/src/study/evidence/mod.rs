@@ -1,7 +1,7 @@
 //! `widerow evidence`: traces, sanitizers, counters, node counts and the barriers' stress test.
 //!
-//! This process launches nothing. Each check is a [`runner`] that starts `widerow exercise`,
-//! under an outside tool or not, so that a fault or a hang is recorded and ends only that check.
+//! This process launches no kernels. Each check runs `widerow exercise` as a child process, under a
+//! profiler or sanitizer if it needs one, so that a fault or a hang ends only that check.
 
 pub mod barrier_timeout;
 pub mod counters;
@@ -76,7 +76,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let study = Study::open(&options.folder)?;
     memory::advise(format_args!("run this command again"));
     let config = config(&study, options.replays)?;
-    // The checks get the card to themselves.
+    // Check the card and the kernels, then release the context so that the checks run alone.
     drop(same_device(&study)?);
     let parts = match options.part.as_slice() {
         [] if config.run.card.is_none() => &[Choice::Traces, Choice::Barriers],
@@ -161,8 +161,8 @@ fn barriers(context: PartContext) -> Result<Barriers> {
     Ok(Barriers { replays: context.run_without_tool("replays", Task::Replay)?, timeouts })
 }
 
-/// The frozen winners of the primary batch, or else of the sweep's first. The emulator tunes
-/// nothing, so there each family's first valid candidate stands in.
+/// Picks the workloads: the frozen winners at the primary batch, or else at the sweep's first
+/// batch. The emulator tunes nothing, so there each family's first valid candidate is used.
 fn config(folder: &Folder, replays: Option<u32>) -> Result<CheckConfig> {
     let run: Run = folder.read(stored::RUN)?;
     let batches = &run.settings.batches;

@@ -1,4 +1,5 @@
-//! The checker of traces. It reads tickets and never the clock, so no tie can pass for an order.
+//! Checks the order of the phases in a trace. It compares tickets from one atomic counter, because
+//! two readings of the clock can tie.
 
 use crate::study::record::evidence::{Order, TileTrace, Trace};
 use anyhow::{Result, bail, ensure};

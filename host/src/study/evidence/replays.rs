@@ -1,5 +1,5 @@
-//! Replays the graph of each kernel that waits, on changing input and beside other streams. Each
-//! graph ends in a kernel that checks every bit of that replay's output on the device.
+//! A stress test of every kernel with a barrier or an exchange. Its graph is replayed on changing
+//! input beside other streams, and ends in an audit kernel that checks every bit of the output.
 
 use super::harness::{Harness, Job, Trial};
 use crate::measure::backend::Card;
@@ -16,7 +16,7 @@ use std::thread;
 use std::time::Instant;
 use widerow::device::{Buffer, Device, Geometry, Gpu, Graph, Launch, Queue};
 
-/// Odd, so that no input always meets the same state of a barrier or a mailbox.
+/// The number of inputs. It is odd, so that each input meets both phases of a barrier or mailbox.
 const INPUTS: NonZero<u32> = NonZero::new(7).unwrap();
 const VECTOR_ELEMENTS: usize = 4;
 
@@ -24,7 +24,8 @@ pub fn exercise(harness: &Harness) -> Result<Vec<Finding<Replays>>> {
     replay(harness, &harness.synchronising_jobs()?)
 }
 
-/// Replays the jobs in step, each on a stream of its own. Their shapes hold whole vectors.
+/// Replays the jobs round-robin, each on its own stream. Each job's element count must be a
+/// multiple of the vector width.
 pub fn replay(harness: &Harness, jobs: &[Job]) -> Result<Vec<Finding<Replays>>> {
     let buffers: Vec<_> = jobs.iter().map(|job| harness.buffers(job)).try_collect()?;
     let stream = |(job, buffers)| ReplayStream::new(harness.trial(job, buffers)?);
@@ -62,7 +63,8 @@ struct ReplayStream<'a> {
 }
 
 impl<'a> ReplayStream<'a> {
-    /// Has the oracle pass an output for each input. Replays must give those same bits.
+    /// Computes an output for each input, and checks it against the oracle. Every replay must
+    /// reproduce those bits.
     fn new(trial: Trial<'a>) -> Result<Self> {
         let (device, buffers) = (trial.harness.device(), trial.buffers);
         let (mut values, mut copy) = (Vec::new(), HostCopy::default());
@@ -96,8 +98,8 @@ impl<'a> ReplayStream<'a> {
     }
 
     fn replay(&self) -> Result<()> {
-        // SAFETY: the lane holds all that its launches touch, and is waited for before it is
-        // dropped, unless the driver has failed.
+        // SAFETY: `self` holds all the memory that its launches touch, and is waited for before it
+        // is dropped, unless the driver has failed.
         Ok(match &self.graph {
             Some((queue, graph)) => unsafe { queue.replay(graph) },
             None => unsafe { self.trial.harness.device().run(&self.launches) },
@@ -134,7 +136,7 @@ impl<'a> ReplayStream<'a> {
         let uncontended = self.graph.is_some() && tallied.competing_launches == 0;
         ensure!(!uncontended, "the competing stream finished nothing meanwhile");
 
-        // With one bit changed in what the next replay should give, the audit must object.
+        // Test the audit itself: flip one bit of the next expected output, which it must report.
         let matrix_bytes = self.cases.bytes() / (2 * INPUTS.get() as usize);
         let (offset, mut word) = ((2 * (count % INPUTS) as usize + 1) * matrix_bytes, [0u32]);
         self.cases.read(offset, &mut word)?;
@@ -173,7 +175,7 @@ fn beside_copies(gpu: &Gpu, work: impl FnOnce() -> Result<()>) -> Result<u64> {
         }
         Ok(())
     };
-    // While the context is current, no launch has to switch to it.
+    // Keep the context current, so that no launch pays to push and pop it.
     let _current = gpu.enter()?;
     thread::scope(|scope| {
         let competitor = memory::spawn(scope, compete)?;

@@ -1,4 +1,5 @@
-//! The processes of one check: their scratch folder, their output, and the verdict on them.
+//! Runs the child processes of one check in a scratch folder, keeps their output, and gives the
+//! verdict.
 
 use super::harness::CheckConfig;
 use super::task::{CONFIG, FINDINGS, Task};
@@ -14,12 +15,12 @@ use std::time::Instant;
 use std::{env, fs, io};
 use tempfile::TempDir;
 
-/// What the sessions of one part share.
+/// What the checks of one part share.
 #[derive(Clone, Copy)]
 pub struct PartContext<'a> {
     pub phase: &'a Phase,
     pub config: &'a CheckConfig,
-    /// Set if memory ran out in a session. That says nothing of the kernels, so it voids the part.
+    /// Set if a check ran out of memory. The part then fails with no verdict on the kernels.
     pub out_of_memory: &'a OnceLock<anyhow::Error>,
 }
 
@@ -75,7 +76,7 @@ impl Runner<'_> {
         self.run(&[tool, &[own, "exercise", &task.to_string()]].concat())
     }
 
-    /// Fails unless the command ends well before the phase's deadline.
+    /// Fails unless the command exits with status 0 by the phase's deadline.
     pub fn run(&mut self, words: &[&str]) -> Result<()> {
         match self.run_to_end(words) {
             Err(error) if memory::is_out_of_memory(&error) => {
@@ -116,7 +117,7 @@ impl Runner<'_> {
         self.scratch.path().join(file).exists()
     }
 
-    /// What the exercise has found, up to where it stopped.
+    /// The findings that the child process wrote before it ended.
     pub fn findings<T: DeserializeOwned>(&self) -> Vec<Finding<T>> {
         let bytes = fs::read(self.scratch.path().join(FINDINGS)).unwrap_or_default();
         serde_json::Deserializer::from_slice(&bytes).into_iter().map_while(Result::ok).collect()

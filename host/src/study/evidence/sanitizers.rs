@@ -19,8 +19,8 @@ const TOOLS: [(&str, Task, Task); 3] = [
     ("synccheck", Task::SanitizePortable, Task::OutsideWarpMask),
 ];
 
-/// The largest cluster that needs no opting in. Beyond it synccheck 2025.3 reports a missing wait
-/// or faults, even if the kernel only makes an `mbarrier`, arrives once and waits once.
+/// The largest portable cluster size. In larger clusters synccheck 2025.3 reports a missing wait or
+/// faults, even if the kernel only initialises an `mbarrier`, arrives once and waits once.
 pub const PORTABLE_CLUSTER_BLOCKS: u32 = 8;
 
 /// Two tiles and three elements. At an odd width, later rows start off a 16-byte boundary.
@@ -58,7 +58,7 @@ pub(super) fn gather(context: PartContext) -> Result<Sanitizers> {
             (run, memory::spawn(scope, move || canary(context, tool, mistake)))
         });
         let ended = started.into_iter().map(|(run, canary)| {
-            let (run, errors) = run?.join().expect("a session does not panic")?;
+            let (run, errors) = run?.join().expect("a check does not panic")?;
             Ok(Sanitizer { run, errors, canary: canary?.join().expect("nor does this one")? })
         });
         ended.collect()
@@ -87,7 +87,8 @@ fn sanitize(
 fn canary(context: PartContext, tool: &str, mistake: Task) -> Result<Check> {
     let mut runner = context.runner(&format!("{tool}-canary"))?;
     let ended = runner.exercise(&command(tool), mistake);
-    // A tool may end the process that it catches, so that is no failure.
+    // A sanitizer may kill the process in which it finds an error, so the exit status is ignored if
+    // it has reported the canary.
     let caught = reported_errors(&runner.printed).is_some_and(|errors| errors > 0)
         && runner.printed.contains(CANARY.name);
     let missed = |()| {

@@ -3,9 +3,9 @@
 use clap::ValueEnum;
 use std::fmt;
 
-/// The file in the working folder that it reads its [`CheckConfig`] from.
+/// The file in the child's working folder that holds its configuration.
 pub const CONFIG: &str = "config.json";
-/// The file there that it adds each [`Finding`] to, as soon as it is known.
+/// The file in that folder to which the child appends each finding as soon as it has one.
 pub const FINDINGS: &str = "findings.json";
 
 /// The work of one child process. Records store these names, in the command line of each check.

@@ -47,7 +47,7 @@ pub fn take(trial: &Trial, arrange: impl FnOnce(&mut Vec<Launch>)) -> Result<Tra
     let slabs = (0..).zip(slabs).flat_map(|(slab, it)| iter::repeat_n(slab, it.blocks as usize));
     let slabs = slabs.collect_vec();
     arrange(&mut launches);
-    // SAFETY: the twins have the plan's buffers and blocks, and the rig's workspace and stamps.
+    // SAFETY: the twins use the plan's buffers and grid, and the memory in `instrumented`.
     trial.check(0, || Ok(unsafe { trial.harness.device().run(&launches) }?))?;
 
     let mut stamps: Vec<Stamp> = vec![[0; 2]; (instrumented.tiles * STAMPS_PER_TILE) as usize];

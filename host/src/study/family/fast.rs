@@ -1,4 +1,4 @@
-//! The product's own kernel. The planner lays it out, so its W and T are reported and not chosen.
+//! The library's own kernel. The planner chooses its W and T, so the sweep only reports them.
 
 use super::plan::{Plan, Planned, Request, Tiling, Workspace};
 use crate::measure::mailboxes::Mailboxes;

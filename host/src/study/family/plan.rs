@@ -1,4 +1,4 @@
-//! What a family is asked for, and what it answers.
+//! The request that a family receives, and the launch plan that it returns.
 
 use crate::study::buffers::Buffers;
 use crate::study::cudnn::Softmax;
@@ -21,7 +21,8 @@ pub struct Request<'a> {
     /// T, in whole warps.
     pub threads: u32,
     pub mask: u32,
-    /// Whether a call's later launches may start before the one ahead has ended.
+    /// Whether to use programmatic dependent launch, by which a call's later kernels may start
+    /// before the previous one has ended.
     pub programmatic: bool,
 }
 
@@ -41,7 +42,7 @@ impl<'a> Planned<'a> {
     }
 }
 
-/// Memory that a plan keeps to itself from call to call.
+/// Device memory that a plan owns and reuses from call to call.
 pub trait Workspace {
     /// Fails unless the calls so far have all ended cleanly. None is in flight.
     fn check(&self) -> Result<()>;

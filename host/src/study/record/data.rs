@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 /// Elements checked at a time, unless one row is wider.
 const CHECKED_ELEMENTS: usize = 1 << 22;
 
-/// Where they came from. The record keeps the bytes that it uses, as it does for any input.
+/// The source of the user's rows. The record stores the bytes that it uses, as for any input.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Data {
     pub path: PathBuf,
@@ -26,7 +26,7 @@ impl Data {
         Tensor::open(&self.path, self.tensor.as_deref(), "--tensor")
     }
 
-    /// Names the file's first value that is outside the protocol's domain. Rows have columns.
+    /// Fails at the file's first value outside the protocol's domain. The width must not be zero.
     pub fn check_domain(&self, tensor: &Tensor) -> Result<()> {
         let step = CHECKED_ELEMENTS.div_ceil(tensor.cols());
         for first in (0..tensor.rows()).step_by(step) {

@@ -54,7 +54,7 @@ pub trait Part: Serialize + DeserializeOwned {
 
     fn checks(&self) -> Vec<&Check>;
 
-    /// Whether it did as much as is now asked for.
+    /// Whether this attempt ran at least as many replays as are now requested.
     fn covers(&self, _replays: u32) -> bool {
         true
     }
@@ -130,7 +130,7 @@ impl fmt::Display for Verdict {
 pub struct Check {
     /// Such as `racecheck`. It is unique within a run.
     pub name: String,
-    /// An outside tool's own account of its version.
+    /// The version line that the outside tool printed.
     pub version: Option<String>,
     pub commands: Vec<String>,
     /// The file in the record with all that they printed.
@@ -254,9 +254,9 @@ pub struct Bytes {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KernelCounters {
     pub kernel: String,
-    /// What global loads and stores asked of L1, in whole sectors.
+    /// Bytes that global loads and stores requested from L1, in whole sectors.
     pub l1: Bytes,
-    /// What the multiprocessors asked of L2.
+    /// Bytes that the multiprocessors requested from L2.
     pub l2: Bytes,
     pub hbm: Bytes,
     pub warp_instructions: u64,

@@ -1,10 +1,10 @@
-//! The account of a study's time.
+//! The ledger: the time that each attempt at a phase took from the study's budget.
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
 
-/// For all attempts together.
+/// The time allowed for all of a study's attempts together.
 pub const BUDGET: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub struct Ledger {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attempt {
     pub phase: String,
-    /// When the earlier run that made it started. None if it is this record's own.
+    /// The start time of the parent run that made this attempt. None if this record made it.
     pub parent: Option<String>,
     pub started_utc: String,
     pub elapsed_ms: u64,

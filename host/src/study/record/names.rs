@@ -10,7 +10,8 @@ pub const SELECTION: &str = "selection";
 pub const PAGE: &str = "report.html";
 pub const SUMMARY: &str = "summary.md";
 
-/// The attempt in progress, with its number. It outlives a kill, and is then charged.
+/// Holds the attempt in progress and its number. If the process is killed, the next writer charges
+/// that attempt to the ledger.
 pub(super) const RUNNING: &str = "running";
 pub(super) const RAW: &str = "raw/";
 /// In the format of `sha256sum`.

@@ -151,7 +151,7 @@ impl Folder {
         let list: String = updated.iter().map(|(name, hash)| format!("{hash}  {name}\n")).collect();
         let list = (CHECKSUMS.to_owned(), list.into_bytes());
 
-        // Inputs are large, and their seeds can make them again after a power cut.
+        // Inputs skip the `fsync`: they are large, and their seeds can regenerate them.
         let durable = files.iter().any(|(name, _)| !name.starts_with(INPUTS));
         let all = || files.iter().chain([&list]);
         let committed = all().try_for_each(|(name, bytes)| {
@@ -166,7 +166,7 @@ impl Folder {
         files.iter().try_for_each(|(name, _)| self.promote(name))
     }
 
-    /// Finishes or forgets a change that was cut short.
+    /// Completes or rolls back a commit that was interrupted.
     pub(super) fn recover(&self) -> Result<()> {
         for partial in self.names_on_disk()? {
             let Some(name) = partial.strip_suffix(PARTIAL) else { continue };

@@ -56,7 +56,7 @@ impl Phase {
         Attempt { elapsed_ms, ending, ..self.attempt.clone() }
     }
 
-    /// Overwrites the note in place, which needs no free space.
+    /// Updates the `running` file in place, which works on a full disk too.
     fn write_heartbeat(&self, running: &File) -> Result<()> {
         let note = serde_json::to_vec(&(self.number, self.attempt(Ending::Interrupted)))?;
         Ok(running.write_all_at(&note, 0)?)
@@ -100,7 +100,8 @@ impl Study {
     /// Opens a record to add to it, and settles whatever a killed process left unfinished.
     pub fn open(path: &Path) -> Result<Self> {
         let study = Self { _lock: lock(path)?, folder: Folder::open(path)? };
-        // Other folders have a list of checksums too, and nothing in them is ours to settle.
+        // Any folder may have a `SHA256SUMS`. Recovery deletes files, so first make sure of a
+        // record.
         let is_record = [RUN, LEDGER].iter().all(|name| study.holds(&format!("{name}.json")));
         ensure!(is_record, "{} is no record: it lacks {RUN}.json or {LEDGER}.json", path.display());
         study.recover()?;
@@ -146,7 +147,7 @@ impl Study {
         self.commit(files)
     }
 
-    /// Stores `NAME.json` afresh, at no charge.
+    /// Stores or replaces `NAME.json`, without an entry in the ledger.
     pub(super) fn replace(&self, name: &str, data: &impl Serialize) -> Result<()> {
         self.commit(&[store::json(name, data)?])
     }
@@ -167,7 +168,8 @@ impl Study {
             sources: SOURCES.0.clone(),
             raw: Vec::new(),
         };
-        // An attempt whose ending could not be written is charged before its note is replaced.
+        // Charge an attempt whose ending could not be written, before its `running` file is
+        // replaced.
         let path = self.path().join(RUNNING);
         if path.exists() {
             self.replace(LEDGER, &ledger)?;
@@ -182,7 +184,7 @@ impl Study {
 
     fn watch(&self, phase: &Phase, running: &File, stopped: Receiver<()>) {
         while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
-            // A missed beat only matters after a kill, and the next one makes up for it.
+            // A missed heartbeat matters only after a kill, and the next one makes up for it.
             let _ = phase.write_heartbeat(running);
             if Instant::now() > phase.deadline + GRACE {
                 let allowed = (phase.deadline - phase.start).as_secs_f64();
@@ -197,7 +199,7 @@ impl Study {
 
     fn fail(&self, phase: &Phase, error: &str) {
         let error = error.replace(&self.path().join("").display().to_string(), "");
-        // If even this cannot be written, the running note stays and is charged later.
+        // If this cannot be written either, the `running` file stays and is charged later.
         let _ = self.end(phase, Ending::Failed { error }, Vec::new());
     }
 
@@ -218,7 +220,7 @@ impl Folder {
     /// Every attempt, with the one that a killed process was making.
     pub fn ledger(&self) -> Result<Ledger> {
         let mut ledger: Ledger = self.read(LEDGER)?;
-        // An empty note is that of an attempt which had not begun.
+        // An empty `running` file belongs to an attempt that had not begun.
         let note = fs::read(self.path().join(RUNNING)).unwrap_or_default();
         if let Ok((number, mut attempt)) = serde_json::from_slice::<(usize, Attempt)>(&note)
             && number == ledger.attempts.len()

@@ -41,8 +41,8 @@ impl Case {
 
     /// The tails and the 33-tile row of one tile width.
     ///
-    /// The offset's first row is negative, which shows a maximum padded with zero. The outlier's
-    /// ends in its largest value, which shows a last element left out.
+    /// The common-offset fixture's first row is negative, which catches a maximum padded with zero.
+    /// The outlier's first row ends in its largest value, which catches a skipped last element.
     pub fn edges(settings: &Settings, tile: u32, max_elements: usize) -> Vec<Self> {
         let fixtures = [Fixture::CommonOffset, Fixture::Outlier];
         (tail_widths(tile as usize).into_iter())

@@ -32,7 +32,7 @@ impl Sampler<Evicted> for EvictionSampler<'_> {
     }
 
     fn sample(&self) -> Result<Evicted> {
-        // In both, the work queued ahead keeps the call's launch out of the interval.
+        // Both calls are timed behind queued work, so launch overhead stays out of their intervals.
         let _current = self.card.gpu.enter()?;
         self.graphs.queue_all_calls()?;
         let warm_ns = self.graphs.time_one_call()?.as_nanos() as u64;

@@ -18,7 +18,7 @@ use oracle::Errors;
 use std::collections::{BTreeMap, BTreeSet};
 use widerow::device::Device;
 
-/// How a candidate stands, over all batches. One wrong answer disqualifies it everywhere.
+/// A candidate's result over all batches. One wrong answer disqualifies it at every batch.
 struct CandidateStatus<'a> {
     family: &'a Family,
     /// A batch that it can run.
@@ -53,7 +53,8 @@ pub fn run(
         entries.extend(entered);
     }
 
-    // These depend on the geometry but not on the batch. The copy knows nothing of rows.
+    // The remaining cases depend on W and T but not on the batch. The copy skips them, because it
+    // does not work on rows.
     let kernels = validator.statuses.iter().filter(|(_, it)| it.family.role != Role::Floor);
     let candidates: Vec<_> = kernels.map(|(candidate, _)| candidate.clone()).collect();
     progress(format_args!("validating {} geometries on the structured fixtures", candidates.len()));
@@ -106,7 +107,7 @@ impl<'a> Validator<'a> {
         Ok(entries)
     }
 
-    /// Updates the candidates' standings. `batch` is the one that the case stands for, if any.
+    /// Runs one case, and updates each candidate's status. `batch` is set if it is a timed batch.
     fn run_case(&mut self, case: Case, candidates: &[Candidate], batch: Option<u32>) -> Result<()> {
         let (backend, settings) = (self.backend, self.settings);
         let device = backend.device();
@@ -152,8 +153,8 @@ impl<'a> Validator<'a> {
                     let batch = batch.unwrap_or(status.batch);
                     let command = self.scale.repeat_command(settings, candidate, batch);
                     let wrong = Wrong { message: format!("{error:#}"), command };
-                    // This mends the input's guards. After a fault on a GPU it fails, as every
-                    // later call would, and the other candidates must not be blamed for that.
+                    // Restore the input's guard zones. After a GPU fault the context has a sticky
+                    // error, so this fails and ends the phase before other candidates are blamed.
                     buffers.x.poison().with_context(|| format!("the device is lost: {wrong}"))?;
                     notice!("{wrong}");
                     status.result = Err(wrong);

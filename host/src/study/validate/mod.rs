@@ -1,4 +1,4 @@
-//! Judges what a plan leaves in memory.
+//! Checks a plan's output and intermediates against the oracle.
 
 mod answer;
 
