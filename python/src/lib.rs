@@ -28,7 +28,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(call::apply, module)?)?;
     module.add_function(wrap_pyfunction!(copy::copy, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_check_tensors, module)?)?;
-module.add_function(wrap_pyfunction!(window::window_encode, module)?)?;
+    module.add_function(wrap_pyfunction!(window::window_encode, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_tables, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_weights, module)?)?;
     module.add_function(wrap_pyfunction!(reset, module)?)

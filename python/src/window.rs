@@ -84,7 +84,7 @@ pub fn window_check_tensors(shapes: Vec<(String, Vec<usize>)>) -> PyResult<()> {
 pub fn window_weights(tensor: &Object) -> PyResult<Vec<u8>> {
     let mut raised = None;
     let weights = Weights::from_tensors(|name, _| {
-tensor.call1((name,)).and_then(|values| values.extract()).map_err(|error: PyErr| {
+        tensor.call1((name,)).and_then(|values| values.extract()).map_err(|error: PyErr| {
             raised = Some(error);
             Error::InvalidArgument(name.into())
         })
