@@ -30,7 +30,7 @@ const NESTED: &str = "WIDEROW_NESTED_BUILD";
 
 /// rustc emits `mul.rn`, `add.rn` and `div.rn`, which ptxas never contracts or approximates, so
 /// no flag is needed for that.
-const FLAGS: [&str; 11] = [
+const FLAGS: [&str; 12] = [
     // The oldest ISA that has `st.async`, so that drivers from 530 on will do.
     "-Ctarget-feature=+ptx81",
     "-Zunstable-options",
@@ -43,6 +43,7 @@ const FLAGS: [&str; 11] = [
     "-Cllvm-args=-unroll-runtime=false",
     "-Cllvm-args=-unroll-allow-peeling=false",
     // A call passes arrays through local memory, so every function is inlined, however large.
+    "-Zcross-crate-inline-threshold=always",
     "-Cllvm-args=-inline-threshold=1000000",
     "-Cllvm-args=-inlinehint-threshold=1000000",
     "-Cllvm-args=-inlinecold-threshold=1000000",

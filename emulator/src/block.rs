@@ -51,12 +51,17 @@ fn divergent<T>(wait: Wait, other: Option<Wait>) -> Checked<T> {
 #[derive(Clone)]
 pub(crate) struct Warp {
     pub ready_lanes: u32,
-    has_exited_lane: bool,
+    exited_lanes: u32,
     has_lane_at_barrier: bool,
     shuffle: Meeting,
     /// Alternated, because a lane may enter the next shuffle before another has read this one.
     buffers: [[u32; MAX_GATHER_WORDS * WARP_LANES as usize]; 2],
     open_buffer: bool,
+    /// The shuffles of parts of the warp, each under its first lane.
+    partial_shuffles: [Meeting; WARP_LANES as usize],
+    /// Each lane's word and source there, and what it then receives.
+    offers: [(u32, u32); WARP_LANES as usize],
+    received: [u32; WARP_LANES as usize],
 }
 
 pub(crate) struct Block {
@@ -82,11 +87,14 @@ impl Block {
     pub fn new(index: u32, threads: u32, shared_bytes: u32) -> Self {
         let warp = Warp {
             ready_lanes: 0,
-            has_exited_lane: false,
+            exited_lanes: 0,
             has_lane_at_barrier: false,
             shuffle: Meeting::default(),
             buffers: [[0; _]; 2],
             open_buffer: false,
+            partial_shuffles: Default::default(),
+            offers: [(0, 0); _],
+            received: [0; _],
         };
         let mut block = Self {
             index,
@@ -143,7 +151,7 @@ impl Block {
     #[inline(always)]
     pub fn arrive_at_shuffle(&mut self, thread: u32, wait: Wait, words: &[u32]) -> Checked {
         let warp = &mut self.warps[warp_of(thread)];
-        if warp.has_exited_lane || warp.has_lane_at_barrier {
+        if warp.exited_lanes != 0 || warp.has_lane_at_barrier {
             return divergent(wait, self.barrier.wait);
         }
         let start = (thread % WARP_LANES) as usize * words.len();
@@ -155,6 +163,39 @@ impl Block {
             self.wake_lanes(warp_of(thread), ALL_LANES);
         }
         Ok(())
+    }
+
+    /// Offers a word to an aligned group of `lanes`. Once woken, the thread finds that of lane
+    /// `source` in [`Self::received`].
+    pub fn arrive_at_partial_shuffle(
+        &mut self,
+        thread: u32,
+        wait: Wait,
+        (word, source): (u32, u32),
+        lanes: u32,
+    ) -> Checked {
+        let (warp, lane) = (&mut self.warps[warp_of(thread)], thread % WARP_LANES);
+        if !lanes.is_power_of_two() || lanes > WARP_LANES || source / lanes != lane / lanes {
+            return misuse(format!("lane {lane} cannot read lane {source} in a group of {lanes}"));
+        }
+        let first = lane / lanes * lanes;
+        let members = ALL_LANES >> (WARP_LANES - lanes) << first;
+        if warp.exited_lanes & members != 0 {
+            return divergent(wait, None);
+        }
+        warp.offers[lane as usize] = (word, source);
+        self.threads[thread as usize].wait = Some(wait);
+        if warp.partial_shuffles[first as usize].arrive(wait, lanes)? {
+            for lane in first as usize..(first + lanes) as usize {
+                warp.received[lane] = warp.offers[warp.offers[lane].1 as usize].0;
+            }
+            self.wake_lanes(warp_of(thread), members);
+        }
+        Ok(())
+    }
+
+    pub fn received(&self, thread: u32) -> u32 {
+        self.warps[warp_of(thread)].received[(thread % WARP_LANES) as usize]
     }
 
     /// The words of the warp's last complete shuffle, lane after lane.
@@ -199,7 +240,7 @@ impl Block {
         if let Some(wait) = warp.shuffle.wait.or(self.barrier.wait) {
             return divergent(wait, None);
         }
-        warp.has_exited_lane = true;
+        warp.exited_lanes |= 1 << (thread % WARP_LANES);
         self.threads[thread as usize].wait = None;
         self.exited_threads += 1;
         Ok(())

@@ -60,10 +60,15 @@ pub(crate) fn suspend() {
     YIELDER.set(yielder);
 }
 
+/// What a thread unwinds with to end early.
+pub(crate) struct Exit;
+
 /// The whole life of one GPU thread.
 pub(crate) fn thread_main(yielder: &Yielder<(), ()>, kernel: &dyn Fn()) {
     YIELDER.set(yielder);
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(kernel)) {
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(kernel))
+        && !payload.is::<Exit>()
+    {
         let message = match payload.downcast::<String>() {
             Ok(message) => *message,
             Err(payload) => payload.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),

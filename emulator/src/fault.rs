@@ -25,6 +25,9 @@ pub enum Cause {
     NoStacks { threads: usize },
     #[error("{bytes}-byte access to {space} memory at {address:#x} is out of bounds")]
     OutOfBounds { space: Space, address: usize, bytes: usize },
+    /// [`Cause::OutOfBounds`] for global memory, with the line of source that made the access.
+    #[error("{bytes}-byte access at {site} to global memory at {address:#x} is out of bounds")]
+    OutsideBuffers { site: &'static Location<'static>, address: usize, bytes: usize },
     #[error("{bytes}-byte access to {space} memory at {address:#x} is misaligned")]
     Misaligned { space: Space, address: usize, bytes: usize },
     #[error("race with thread {other_thread} on shared memory at {offset:#x}: no barrier between")]

@@ -1,6 +1,7 @@
 //! The state of a running grid, and the operations that reach beyond one block.
 
 use std::ops::Range;
+use std::panic::Location;
 
 use bytemuck::Pod;
 use fastrand::Rng;
@@ -24,6 +25,7 @@ struct ClusterBarrier {
 }
 
 pub(crate) struct Machine {
+    pub grid_id: u64,
     pub grid_blocks: u32,
     pub block_threads: u32,
     pub cluster_blocks: usize,
@@ -50,6 +52,7 @@ impl Machine {
     pub fn new(grid: &Grid, resident_clusters: u32, memory: &[Range<usize>], seed: u64) -> Self {
         let slots = (resident_clusters * grid.cluster_blocks) as usize;
         Self {
+            grid_id: seed,
             grid_blocks: grid.blocks,
             block_threads: grid.threads,
             cluster_blocks: grid.cluster_blocks as usize,
@@ -135,11 +138,14 @@ impl Machine {
 
     /// A pointer to the `T` at `address`, which is aligned and inside the launch's memory.
     #[inline(always)]
-    pub fn global<T>(&self, address: usize) -> Checked<*mut T> {
+    pub fn global<T>(&self, address: usize, site: &'static Location<'static>) -> Checked<*mut T> {
         let in_bounds = address.checked_add(size_of::<T>()).is_some_and(|end| {
             self.memory.iter().any(|range| range.start <= address && end <= range.end)
         });
-        check_access::<T>(Space::Global, address, in_bounds)?;
+        if !in_bounds {
+            return Err(Cause::OutsideBuffers { site, address, bytes: size_of::<T>() }.into());
+        }
+        check_access::<T>(Space::Global, address, true)?;
         Ok(std::ptr::with_exposed_provenance_mut(address))
     }
 

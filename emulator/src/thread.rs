@@ -3,13 +3,14 @@
 //! An access is 1, 2, 4, 8 or 16 bytes, aligned to its size. A thread that breaks a rule never
 //! returns from the call: the run ends with a [`Fault`](crate::Fault).
 
-use std::panic::Location;
+use std::fmt::Arguments;
+use std::panic::{Location, resume_unwind};
 
 use bytemuck::{Pod, bytes_of};
 
 use crate::WARP_LANES;
 use crate::block::MAX_GATHER_WORDS;
-use crate::context::{checked, suspend, with};
+use crate::context::{Exit, checked, suspend, with};
 use crate::fault::Wait;
 use crate::machine::Machine;
 
@@ -40,13 +41,31 @@ pub fn grid_blocks() -> u32 {
     with(|machine| machine.grid_blocks)
 }
 
+/// A number that differs from launch to launch: the schedule's seed.
+#[inline]
+pub fn grid_id() -> u64 {
+    with(|machine| machine.grid_id)
+}
+
+/// Ends this thread.
+pub fn exit() {
+    resume_unwind(Box::new(Exit));
+}
+
+/// Prints a line to standard error, after the block and the thread.
+pub fn print_line(text: Arguments) {
+    eprintln!("block {}, thread {}: {text}", block_index(), index());
+}
+
 /// Reads from the launch's memory.
 #[inline]
+#[track_caller]
 pub fn read_global<T: Pod>(address: usize) -> T {
+    let site = Location::caller();
     let pointer = checked(|machine| {
         machine.traffic.global_read_bytes += size_of::<T>() as u64;
         machine.traffic.global_accesses += 1;
-        machine.global::<T>(address)
+        machine.global::<T>(address, site)
     });
     // SAFETY: it is aligned and inside memory that the caller of `Device::run` vouched for.
     unsafe { pointer.read() }
@@ -54,17 +73,21 @@ pub fn read_global<T: Pod>(address: usize) -> T {
 
 /// Faults where [`read_global`] would, but reads nothing.
 #[inline]
+#[track_caller]
 pub fn prefetch_global<T: Pod>(address: usize) {
-    checked(|machine| machine.global::<T>(address));
+    let site = Location::caller();
+    checked(|machine| machine.global::<T>(address, site));
 }
 
 /// Writes to the launch's memory.
 #[inline]
+#[track_caller]
 pub fn write_global<T: Pod>(address: usize, value: T) {
+    let site = Location::caller();
     let pointer = checked(|machine| {
         machine.traffic.global_write_bytes += size_of::<T>() as u64;
         machine.traffic.global_accesses += 1;
-        machine.global::<T>(address)
+        machine.global::<T>(address, site)
     });
     // SAFETY: as in `read_global`.
     unsafe { pointer.write(value) }
@@ -107,10 +130,12 @@ pub fn increment_shared(offset: u32) -> u32 {
 ///
 /// A load is the identity. Other threads may run first; `update` itself must not synchronise.
 #[inline]
+#[track_caller]
 pub fn atomic<T: Pod>(address: usize, update: impl FnOnce(T) -> T) -> T {
+    let site = Location::caller();
     let pointer = checked(|machine| {
         machine.traffic.atomics += 1;
-        machine.global::<T>(address)
+        machine.global::<T>(address, site)
     });
     if with(|machine| machine.random.u32(..PREEMPTION_ODDS) == 0) {
         with(|machine| machine.wake(machine.current));
@@ -183,6 +208,21 @@ pub fn warp_gather<const N: usize>(words: [u32; N]) -> [[u32; N]; 32] {
 #[track_caller]
 pub fn shuffle(word: u32, source_lane: u32) -> u32 {
     exchange([word], |gathered| gathered[(source_lane % WARP_LANES) as usize])
+}
+
+/// As [`shuffle`], within an aligned group of `lanes`, a power of two. Only that group must call.
+#[track_caller]
+pub fn shuffle_within(word: u32, source_lane: u32, lanes: u32) -> u32 {
+    let wait = Wait::Shuffle { site: Location::caller(), words: 1 };
+    checked(|machine| {
+        let (block, thread) = machine.running();
+        block.arrive_at_partial_shuffle(thread, wait, (word, source_lane), lanes)
+    });
+    suspend();
+    with(|machine| {
+        let (block, thread) = machine.running();
+        block.received(thread)
+    })
 }
 
 #[inline(always)]

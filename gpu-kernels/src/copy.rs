@@ -1,7 +1,7 @@
 //! `y = x`: one read and one write per element, the floor for every row kernel.
 
-use crate::arch;
-use crate::memory::Global;
+use widerow_engine::arch;
+use widerow_engine::memory::Global;
 
 /// The most vectors that a thread moves.
 pub const MAX_VECTORS_PER_THREAD: u32 = 8;
@@ -28,7 +28,9 @@ fn copy(args: &Args) {
     let count = (args.words / 4).saturating_sub(first).min(block_vectors.into()) as u32;
     let x = args.x.cast::<[u32; 4]>().skip(first);
     let y = args.y.cast::<[u32; 4]>().skip(first);
-    arch::follow_previous_kernel();
+    // Only the benchmarks launch this kernel, and nothing that follows it there reads ahead.
+    arch::admit_next_kernel();
+    arch::wait_for_previous_kernel();
 
     let mut vectors = [[0; 4]; MAX_VECTORS_PER_THREAD as usize];
     for (step, vector) in (0..).zip(&mut vectors) {
@@ -48,7 +50,7 @@ fn copy(args: &Args) {
     }
 }
 
-kernel! {
+widerow_engine::kernel! {
     /// Copies words.
     pub COPY: Args = "copy", copy
 }

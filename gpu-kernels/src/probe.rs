@@ -1,7 +1,7 @@
-//! Kernels that examine other kernels, or the tools that do. They are never timed.
+//! Kernels that examine other kernels, or the tools that do.
 
-use crate::arch;
-use crate::memory::{Global, Shared};
+use widerow_engine::memory::{Global, Shared};
+use widerow_engine::{arch, math};
 
 type Vector = [u32; 4];
 
@@ -48,7 +48,7 @@ fn audit(args: &Audit) {
     args.tallies.write(vector, [replay + 1, wrong, first_wrong, padding]);
 }
 
-kernel! {
+widerow_engine::kernel! {
     /// Follows each replay: compares every bit of Y, fills Y with NaN, and changes X.
     pub AUDIT: Audit = "probe_audit", audit
 }
@@ -91,7 +91,51 @@ fn canary(args: &Canary) {
     }
 }
 
-kernel! {
+widerow_engine::kernel! {
     /// Makes one mistake on purpose.
     pub CANARY: Canary = "probe_canary", canary
+}
+
+/// Arguments of [`EXP`]. The launch has one thread for each element of `values`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Exp {
+    /// Operands, then results.
+    pub values: Global<f32>,
+}
+
+#[inline(always)]
+fn probe_exp(probe: &Exp) {
+    let index = arch::block_index() * arch::block_threads() + arch::thread_index();
+    probe.values.write(index, math::exp_refined(probe.values.read(index)));
+}
+
+widerow_engine::kernel! {
+    /// Applies `exp_refined` in place, so that tests can compare the hardware's results with exact ones.
+    pub EXP: Exp = "probe_exp", probe_exp
+}
+
+/// Arguments of [`NEIGHBOUR`]. The launch has a thread for each vector.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Neighbour {
+    /// The source, aligned to 16 bytes.
+    pub from: Global<Vector>,
+    /// The destination, likewise.
+    pub to: Global<Vector>,
+    /// The length of both.
+    pub vectors: u32,
+}
+
+#[inline(always)]
+fn neighbour(args: &Neighbour) {
+    let vector = arch::block_index() * arch::block_threads() + arch::thread_index();
+    if vector < args.vectors {
+        args.to.write(vector, args.from.read(vector));
+    }
+}
+
+widerow_engine::kernel! {
+    /// Stands for another library's kernel: a copy that knows nothing of programmatic launch.
+    pub NEIGHBOUR: Neighbour = "probe_neighbour", neighbour
 }

@@ -5,7 +5,7 @@
 
 use super::Args;
 use super::tile::{SCALAR_SCRATCH, Tile};
-use crate::reduce::{self, Sum};
+use widerow_engine::reduce::{self, Sum};
 
 #[inline(always)]
 fn local1(args: &Args) {
@@ -18,7 +18,7 @@ fn local1(args: &Args) {
     tile.recompute_and_normalise(x, scaling, mass);
 }
 
-kernel! {
+widerow_engine::kernel! {
     /// The only launch.
     pub LOCAL1: Args = "local1", local1
 }

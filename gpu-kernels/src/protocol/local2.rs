@@ -13,7 +13,7 @@ fn scan(args: &Args) {
     tile.weigh(tile.read(args.x), scaling);
 }
 
-kernel! {
+widerow_engine::kernel! {
     /// The first launch.
     pub SCAN: Args = "local2_scan", scan
 }

@@ -4,8 +4,8 @@
 //! Traffic per element: three reads, and two writes if E is materialised or one if recomputed.
 
 use super::Args;
+use super::statistics::Statistics;
 use super::tile::Tile;
-use crate::reduce::Statistics;
 
 #[inline(always)]
 fn statistics(args: &Args) {
@@ -37,23 +37,23 @@ fn recompute(args: &Args) {
     tile.recompute_and_normalise(tile.read(args.x), tile.published_scaling(), tile.gather_mass());
 }
 
-kernel! {
+widerow_engine::kernel! {
     /// Phase A of both forms.
     pub STATISTICS: Args = "local3_statistics", statistics
 }
-kernel! {
+widerow_engine::kernel! {
     /// Phase B, storing E.
     pub MATERIALISE: Args = "local3_materialise", materialise
 }
-kernel! {
+widerow_engine::kernel! {
     /// Phase C, from the stored E.
     pub NORMALISE: Args = "local3_normalise", normalise
 }
-kernel! {
+widerow_engine::kernel! {
     /// Phase B, keeping only the mass.
     pub MASS: Args = "local3_mass", mass
 }
-kernel! {
+widerow_engine::kernel! {
     /// Phase C, computing E again. It is the last phase of `local2` too.
     pub RECOMPUTE: Args = "local3_recompute", recompute
 }

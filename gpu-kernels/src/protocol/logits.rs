@@ -17,7 +17,7 @@ fn logits(args: &Args) {
     x.map(tile.span.of(args.e), |x| (x - scaling.maximum) * scaling.scale);
 }
 
-kernel! {
+widerow_engine::kernel! {
     /// The second launch.
     pub LOGITS: Args = "logits", logits
 }

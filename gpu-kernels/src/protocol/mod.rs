@@ -8,6 +8,10 @@
 //!
 //! `sum(X * X)` is called the energy and `sum(E)` the mass. A block works on one tile of a row.
 
+#[cfg_attr(target_arch = "nvptx64", path = "atomics_ptx.rs")]
+#[cfg_attr(not(target_arch = "nvptx64"), path = "atomics_emulated.rs")]
+mod atomics;
+pub mod barrier;
 pub mod local1;
 pub mod local2;
 pub mod local3;
@@ -15,12 +19,13 @@ pub mod logits;
 pub mod nine;
 pub mod retained;
 mod span;
+mod statistics;
 mod tile;
 #[cfg(not(sm_90))]
 pub mod traced;
 
-use crate::barrier::Watchdog;
-use crate::memory::{Global, VECTOR_BYTES};
+use widerow_engine::Watchdog;
+use widerow_engine::memory::{Global, VECTOR_BYTES};
 
 /// The widest row. Its length is exact in `f32`.
 pub const MAX_COLS: u32 = 1 << 24;

@@ -4,8 +4,8 @@
 
 use super::Args;
 use super::tile::{SCALAR_SCRATCH, Tile};
-use crate::math;
-use crate::reduce::{self, Maximum, Sum};
+use widerow_engine::math;
+use widerow_engine::reduce::{self, Maximum, Sum};
 
 #[inline(always)]
 fn square(args: &Args) {
@@ -69,39 +69,39 @@ fn normalise(args: &Args) {
     tile.normalise(tile.read(args.e), args.row_mass.read(tile.row));
 }
 
-kernel! {
+widerow_engine::kernel! {
     /// Step 1: `X * X`.
     pub SQUARE: Args = "nine_square", square
 }
-kernel! {
+widerow_engine::kernel! {
     /// Step 2: each tile's energy.
     pub TILE_ENERGY: Args = "nine_tile_energy", tile_energy
 }
-kernel! {
+widerow_engine::kernel! {
     /// Step 3: each tile's maximum.
     pub TILE_MAXIMUM: Args = "nine_tile_maximum", tile_maximum
 }
-kernel! {
+widerow_engine::kernel! {
     /// Step 4: each row's scale. One block of one warp for each row.
     pub ROW_SCALE: Args = "nine_row_scale", row_scale
 }
-kernel! {
+widerow_engine::kernel! {
     /// Step 5: each row's maximum. One block of one warp for each row.
     pub ROW_MAXIMUM: Args = "nine_row_maximum", row_maximum
 }
-kernel! {
+widerow_engine::kernel! {
     /// Step 6: E.
     pub EXPONENTIALS: Args = "nine_exponentials", exponentials
 }
-kernel! {
+widerow_engine::kernel! {
     /// Step 7: each tile's mass.
     pub TILE_MASS: Args = "nine_tile_mass", tile_mass
 }
-kernel! {
+widerow_engine::kernel! {
     /// Step 8: each row's mass. One block of one warp for each row.
     pub ROW_MASS: Args = "nine_row_mass", row_mass
 }
-kernel! {
+widerow_engine::kernel! {
     /// Step 9: Y.
     pub NORMALISE: Args = "nine_normalise", normalise
 }

@@ -5,10 +5,10 @@
 //! write and a read.
 
 use super::Args;
+use super::barrier::{DeviceWord, GridBarrier, RowBarrier};
+use super::statistics::Statistics;
 use super::tile::{BARRIER_OUTCOMES, Tile};
-use crate::arch;
-use crate::barrier::{DeviceWord, GridBarrier, RowBarrier};
-use crate::reduce::Statistics;
+use widerow_engine::arch;
 
 /// Mask bit: after the first barrier, read X into shared memory again.
 pub const RELOAD_X: u32 = 1;
@@ -88,7 +88,7 @@ fn synchronise(phase: u32, pass: impl FnOnce() -> bool) -> bool {
 #[inline(always)]
 pub(super) fn megakernel(args: &Args, scope: impl Scope) {
     // Three blocks of 256 threads then fit a multiprocessor.
-    arch::limit_registers(80);
+    arch::limit_registers::<arch::Registers<80>>();
     let tile = Tile::enter(args);
     let (span, row, retained) = (tile.span, tile.row, tile.retained());
 
@@ -128,11 +128,11 @@ fn row_retained(args: &Args) {
     megakernel(args, OneRow);
 }
 
-kernel! {
+widerow_engine::kernel! {
     /// The megakernel with grid barriers.
     pub RETAINED: Args = "retained", retained
 }
-kernel! {
+widerow_engine::kernel! {
     /// The megakernel with row barriers.
     pub ROW_RETAINED: Args = "row_retained", row_retained
 }

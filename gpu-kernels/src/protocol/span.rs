@@ -5,10 +5,10 @@
 // An array stays in registers only if its loops unroll, and those over iterators may not.
 #![allow(clippy::needless_range_loop)]
 
-use crate::memory::{Global, Shared};
-use crate::reduce::{self, Partial};
-use crate::{WARP_LANES, arch};
 use bytemuck::Pod;
+use widerow_engine::memory::{Global, Shared};
+use widerow_engine::reduce::{self, Reduction};
+use widerow_engine::{WARP_LANES, arch};
 
 /// A warp takes a run of this many vectors for each lane. They are a constant distance apart, and
 /// no branch separates their arithmetic.
@@ -112,7 +112,7 @@ pub(super) struct Pass<S> {
 impl<S: Place> Pass<S> {
     /// Reduces `term(x)` over this thread's elements.
     #[inline(always)]
-    pub fn reduce<P: Partial>(self, term: impl Fn(f32) -> P) -> P {
+    pub fn reduce<P: Reduction>(self, term: impl Fn(f32) -> P) -> P {
         self.map_reduce(None::<S>, |x| x, term)
     }
 
@@ -124,7 +124,7 @@ impl<S: Place> Pass<S> {
 
     /// Stores `map(x)` in `sink`, if any, and reduces `term(map(x))` over this thread's elements.
     #[inline(always)]
-    pub fn map_reduce<P: Partial>(
+    pub fn map_reduce<P: Reduction>(
         mut self,
         sink: Option<impl Place>,
         map: impl Fn(f32) -> f32,
@@ -147,7 +147,7 @@ impl<S: Place> Pass<S> {
                             sink.skip(start).store(offset(step), [a, b, c, d]);
                         }
                     }
-                    subtotal = subtotal.combine(reduce::tree(partials));
+                    subtotal = subtotal.merge(reduce::tree(partials));
                 }
             }
             self.next = self.start(BATCH);
@@ -157,7 +157,7 @@ impl<S: Place> Pass<S> {
             self.load_batch();
             batches += 1;
             if batches.is_multiple_of(BATCHES_PER_SUBTOTAL) {
-                (total, subtotal) = (total.combine(subtotal), P::EMPTY);
+                (total, subtotal) = (total.merge(subtotal), P::EMPTY);
             }
         }
         if let Some(edge) = self.edge {
@@ -165,9 +165,9 @@ impl<S: Place> Pass<S> {
             if let Some(sink) = sink {
                 sink.store(edge, value);
             }
-            subtotal = subtotal.combine(term(value));
+            subtotal = subtotal.merge(term(value));
         }
-        total.combine(subtotal)
+        total.merge(subtotal)
     }
 
     /// The element at which the thread's part of a run starts.

@@ -1,11 +1,12 @@
 //! The steps that the families are composed of. Every thread of the block calls each of them.
 
 use super::span::{Pass, Place, Span};
+use super::statistics::Statistics;
 use super::{Args, SCRATCH_BYTES};
-use crate::memory::{Global, Shared};
-use crate::reduce::{self, Statistics, Sum};
-use crate::{arch, math};
 use core::num::NonZero;
+use widerow_engine::memory::{Global, Shared};
+use widerow_engine::reduce::{self, Sum};
+use widerow_engine::{arch, math};
 
 // Each reduction has scratch of its own, for 32 warps, so none waits for another's readers.
 const STATISTICS_SCRATCH: Shared<[f32; 2]> = Shared::new(0);
@@ -27,13 +28,13 @@ pub(super) struct Scaling {
 impl Scaling {
     #[inline(always)]
     pub fn exponential(self, x: f32) -> f32 {
-        math::exp((x - self.maximum) * self.scale)
+        math::exp_refined((x - self.maximum) * self.scale)
     }
 
     /// E as a term of the mass, which is at least 1 and so cannot tell a subnormal from zero.
     #[inline(always)]
     pub fn term(self, x: f32) -> Sum {
-        Sum(math::exp_normal((x - self.maximum) * self.scale))
+        Sum(math::exp_refined_normal((x - self.maximum) * self.scale))
     }
 }
 

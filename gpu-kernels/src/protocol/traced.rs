@@ -4,10 +4,11 @@
 //! A stamp takes a ticket from one counter, so stamps have a strict order however coarse the clock
 //! is. A block starts a phase only after its stamp, and stamps the end after its last write.
 
+use super::atomics;
 use super::retained::{OneRow, Scope, WholeGrid, megakernel};
 use super::{Args, local2, local3};
-use crate::memory::Global;
-use crate::{Kernel, arch};
+use widerow_engine::memory::Global;
+use widerow_engine::{Kernel, arch};
 
 /// Phases A, B and C are numbered 0, 1 and 2.
 pub const PHASES: u32 = 3;
@@ -51,13 +52,13 @@ impl TracedArgs {
 
     #[inline(always)]
     fn start(&self, phase: u32) {
-        self.stamp(2 * phase, arch::add_acquire(self.tickets.address(), 1));
+        self.stamp(2 * phase, atomics::add_acquire(self.tickets.address(), 1));
     }
 
     #[inline(always)]
     fn end(&self, phase: u32) {
         arch::delay(if self.tile() == self.late_tile { self.late_cycles } else { 0 });
-        self.stamp(2 * phase + 1, arch::add_release(self.tickets.address(), 1));
+        self.stamp(2 * phase + 1, atomics::add_release(self.tickets.address(), 1));
     }
 
     /// Runs a whole kernel, which starts with one phase and ends with another or the same.
@@ -117,14 +118,14 @@ pub struct Twin {
 
 macro_rules! twin {
     ($name:literal, $timed:path, $phase:literal) => {
-        twin!($name, $timed, [$phase], |traced| traced.around([$phase; 2], $timed.body))
+        twin!($name, $timed, [$phase], |traced| traced.around([$phase; 2], $timed.body()))
     };
     ($name:literal, $timed:path, $phases:expr, |$traced:ident| $body:expr) => {{
         #[inline(always)]
         fn body($traced: &TracedArgs) {
             $body
         }
-        kernel! { KERNEL: TracedArgs = concat!("traced_", $name), body }
+        widerow_engine::kernel! { KERNEL: TracedArgs = concat!("traced_", $name), body }
         Twin { of: $timed.name, phases: &$phases, kernel: KERNEL }
     }};
 }

@@ -10,8 +10,8 @@ use super::pair::Pair;
 use super::scratch::Scratch;
 use super::weights::{self, Layer};
 use super::{Args, MAX_WARPS, turns};
-use crate::WARP_LANES;
-use crate::arch::{self, matrix};
+use widerow_engine::WARP_LANES;
+use widerow_engine::arch::{self, matrix};
 
 /// The 64 queries, as a tile for each corner of the cells.
 type Queries = [Tile; 4];

@@ -2,8 +2,8 @@
 
 use super::fragment::{Strip, Tile, each, map};
 use super::pair::Pair;
-use crate::arch::{self, matrix};
 use core::f32::consts::LOG2_E;
+use widerow_engine::arch::{self, matrix};
 
 const MINUS_SCALE: Pair = Pair::splat(0xA466);
 const LIMIT: Pair = Pair::splat(0x3873);

@@ -5,7 +5,7 @@
 //! feeds the next with no exchange between lanes.
 
 use super::pair::Pair;
-use crate::arch::{self, matrix};
+use widerow_engine::arch::{self, matrix};
 
 /// 8 rows × 32 columns.
 pub(super) type Strip = [Pair; 4];

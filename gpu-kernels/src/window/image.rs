@@ -6,8 +6,8 @@ use super::Args;
 use super::epilogue::Colour;
 use super::fragment::{Packed, each, lane_pair, lane_row};
 use super::scratch::{Patch, Scratch};
-use crate::arch;
-use crate::memory::Global;
+use widerow_engine::arch;
+use widerow_engine::memory::Global;
 
 const PIXEL_WORDS: u32 = 8;
 

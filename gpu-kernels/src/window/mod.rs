@@ -9,12 +9,13 @@ mod fragment;
 mod image;
 pub mod layout;
 mod pair;
+#[cfg(feature = "window_probes")]
 pub mod probe;
 mod scratch;
 mod turns;
 mod weights;
 
-use crate::memory::Global;
+use widerow_engine::memory::Global;
 
 /// The most warps in a block. Each needs 168 registers a lane, and its own shared memory.
 pub const MAX_WARPS: u32 = 12;
@@ -69,7 +70,8 @@ impl Args {
     }
 }
 
-kernel! {
+#[cfg(feature = "window")]
+widerow_engine::kernel! {
     /// Encodes an image.
     pub WINDOW: Args = "window", block::encode
 }

@@ -1,7 +1,7 @@
 //! Two f16 values in one register.
 
-use crate::arch::{self, matrix};
 use core::ops::{Add, Mul, Neg, Sub};
+use widerow_engine::arch::{self, matrix};
 
 /// Two f16 values, the first in the low half. Each operation is rounded and never contracted.
 #[derive(Clone, Copy, Default)]

@@ -3,8 +3,8 @@
 use super::epilogue::{activate, cubic_exp, filter, gate, normalise, quantise, softmax, tap_exp};
 use super::fragment::{SharedStrips, Strip, Tile, add, each, lane_pair, lane_row, multiply};
 use super::pair::Pair;
-use crate::arch::{self, matrix};
-use crate::memory::Global;
+use widerow_engine::arch::{self, matrix};
+use widerow_engine::memory::Global;
 
 /// Threads in a launch of [`SCALARS`], and words in each of its tables.
 pub const TABLE_WORDS: u32 = 1 << 15;
@@ -52,7 +52,7 @@ fn scalars(tables: &Global<u32>) {
     write(Scalar::Gate, x.map(gate));
 }
 
-kernel! {
+widerow_engine::kernel! {
     /// Tabulates every [`Scalar`] into [`TABLES`] × [`TABLE_WORDS`] words.
     pub SCALARS: Global<u32> = "window_scalars", scalars
 }
@@ -124,7 +124,7 @@ fn stages(args: &Stages) {
     }
 }
 
-kernel! {
+widerow_engine::kernel! {
     /// Runs one [`Stage`] on each case.
     pub STAGES: Stages = "window_stages", stages
 }

@@ -7,9 +7,9 @@ use super::epilogue::Colour;
 use super::fragment::{Packed, SharedStrips, each, lane_pair, lane_row};
 use super::pair::Pair;
 use super::turns;
-use crate::arch::{self, matrix};
-use crate::memory::{Global, Shared};
 use bytemuck::Pod;
+use widerow_engine::arch::{self, matrix};
+use widerow_engine::memory::{Global, Shared};
 
 const INPUT_BYTES: u32 = 12 * SharedStrips::STRIP_BYTES;
 const PACKED_BYTES: u32 = 64 * 32;

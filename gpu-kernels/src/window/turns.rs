@@ -1,8 +1,8 @@
 //! Shares out the windows. Warps run at unequal speeds, so each takes its block's next when ready.
 
 use super::weights;
-use crate::arch::{self, matrix};
-use crate::memory::Shared;
+use widerow_engine::arch::{self, matrix};
+use widerow_engine::memory::Shared;
 
 /// How many windows the block's warps have taken.
 const TAKEN: Shared<u32> = Shared::new(weights::BYTES);

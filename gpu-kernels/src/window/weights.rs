@@ -4,8 +4,8 @@
 use super::fragment::{SharedStrips, Square, Strip, Tile, each, from_words, lane_pair, unpack};
 use super::layout::{Form, image_offset};
 use super::pair::Pair;
-use crate::arch;
-use crate::memory::{Global, Shared};
+use widerow_engine::arch;
+use widerow_engine::memory::{Global, Shared};
 
 /// What a warp reads of the image at once: two strips of a matrix, or 16 × 16 score biases.
 const PIECE_BYTES: u32 = 512;

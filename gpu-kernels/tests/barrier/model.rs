@@ -2,7 +2,7 @@
 //! reads every block's payload, once for each phase.
 
 use crate::word::{Role, Site, Word};
-use gpu_kernels::barrier::{ARRIVALS_MASK, Atomic, GridBarrier, RowBarrier};
+use gpu_kernels::protocol::barrier::{ARRIVALS_MASK, Atomic, GridBarrier, RowBarrier};
 use loom::cell::UnsafeCell;
 use loom::thread;
 use std::array;

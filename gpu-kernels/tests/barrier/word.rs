@@ -1,6 +1,6 @@
 //! The barriers' atomics on loom's memory model, with one ordering optionally weakened.
 
-use gpu_kernels::barrier::Atomic;
+use gpu_kernels::protocol::barrier::Atomic;
 use loom::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 

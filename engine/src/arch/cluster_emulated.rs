@@ -1,0 +1,23 @@
+//! The instructions of `cluster_ptx.rs`, on the emulator.
+
+use super::emulator::thread;
+pub use super::emulator::thread::{
+    cluster_arrive as arrive, cluster_wait as wait, mbarrier_arrive_expect as expect_bytes,
+    mbarrier_wait as wait_for_bytes,
+};
+
+/// A remote address has the block's rank above this many bits of offset.
+const OFFSET_BITS: u32 = 24;
+
+pub fn init_mbarrier(mbarrier: u32) {
+    thread::mbarrier_init(mbarrier, 1);
+}
+
+pub fn remote(address: u32, rank: u32) -> u32 {
+    rank << OFFSET_BITS | address
+}
+
+pub fn send(address: u32, words: [u32; 2], mbarrier: u32) {
+    let offset = |address| address % (1 << OFFSET_BITS);
+    thread::store_async(address >> OFFSET_BITS, offset(address), words, offset(mbarrier));
+}
