@@ -27,6 +27,7 @@ mod verdict;
 pub mod window;
 
 pub use fixture::{Fixture, UnknownFixture};
+pub use formula::residual_sum;
 pub use input::{DOMAIN_LIMIT, InputError, Matrix};
 pub use operation::{Operation, RowReference};
 pub use reference::{PROTOCOL_EPS, Reference, TileReference};

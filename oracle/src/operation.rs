@@ -50,7 +50,7 @@ impl<T: Copy + Into<f64>> Operation<'_, T> {
             ),
             Self::RmsNorm { weight, eps } => (Kind::Product, formula::rms_norm(row, weight, eps)),
         };
-        Ok(RowReference { kind, values })
+        Ok(RowReference { kind, values, doubts: Vec::new() })
     }
 
     fn check_parameters(&self, cols: usize) -> Result<(), InputError> {
@@ -97,9 +97,25 @@ impl Kind {
 pub struct RowReference {
     kind: Kind,
     values: Vec<f64>,
+    /// Empty, or how far each value may be off because an earlier rounding could go either way.
+    doubts: Vec<f64>,
 }
 
 impl RowReference {
+    /// Turns the answer of an `RmsNorm` without a weight into that of one which rounds to `storage`
+    /// and only then multiplies by `weight`.
+    #[must_use]
+    pub fn rounded_then_weighted(self, storage: Storage, weight: &[f32]) -> Self {
+        let range = |(&value, &weight): (&f64, &f32)| {
+            let error = if value.is_finite() { self.kind.arithmetic_error(value) } else { 0.0 };
+            let [low, high] =
+                [value - error, value + error].map(|end| storage.round(end) * f64::from(weight));
+            ((low + high) / 2.0, (high - low).abs() / 2.0)
+        };
+        let (values, doubts) = self.values.iter().zip(weight).map(range).unzip();
+        Self { kind: self.kind, values, doubts }
+    }
+
     /// The answer.
     pub fn values(&self) -> &[f64] {
         &self.values
@@ -112,7 +128,9 @@ impl RowReference {
     /// Non-finite values must match in class and sign, and a masked probability must be zero.
     pub fn check(&self, row: usize, got: &[f32], storage: Storage) -> Verdict {
         check_length(Quantity::Output, got, self.values.len())?;
-        let expected = self.values.iter().map(|&y| self.expected(y, storage));
+        let doubt = |col| self.doubts.get(col).copied().unwrap_or(0.0);
+        let expected =
+            self.values.iter().enumerate().map(|(col, &y)| self.expected(y, doubt(col), storage));
         // A row of probabilities is NaN everywhere or nowhere.
         let sums_to_one =
             self.kind == Kind::Probability && self.values.first().is_some_and(|y| !y.is_nan());
@@ -123,14 +141,14 @@ impl RowReference {
         }
     }
 
-    fn expected(&self, value: f64, storage: Storage) -> Expected {
+    fn expected(&self, value: f64, doubt: f64, storage: Storage) -> Expected {
         match (self.kind, storage) {
             _ if !value.is_finite() => Expected::exactly(value),
             (Kind::Probability, _) if value == 0.0 => Expected::exactly(value),
             (Kind::Probability, Storage::F32) => Expected::probability(value),
             (kind, _) => {
-                let rounding = storage.ulp(value.abs()) / 2.0;
-                Expected::within(value, kind.arithmetic_error(value) + rounding)
+                let rounding = storage.ulp(value.abs() + doubt) / 2.0;
+                Expected::within(value, kind.arithmetic_error(value) + doubt + rounding)
             }
         }
     }

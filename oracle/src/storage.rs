@@ -40,6 +40,15 @@ impl Storage {
         power_of_two * self.epsilon()
     }
 
+    /// The nearest value of this type, with ties to even.
+    pub(crate) fn round(self, value: f64) -> f64 {
+        if self.overflows(value.abs()) {
+            return f64::INFINITY.copysign(value);
+        }
+        let ulp = self.ulp(if value.is_nan() { 1.0 } else { value.abs() });
+        (value / ulp).round_ties_even() * ulp
+    }
+
     /// Whether `magnitude` rounds to infinity: it is half an ulp or more past the largest value.
     pub(crate) fn overflows(self, magnitude: f64) -> bool {
         magnitude >= self.largest_power_of_two() * (2.0 - self.epsilon() / 2.0)
