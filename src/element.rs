@@ -1,6 +1,6 @@
 //! Conversion between stored rows and `f32`.
 
-use crate::DType;
+use crate::{DType, Error, Result};
 use bytemuck::Pod;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
@@ -59,6 +59,32 @@ impl Convert for bf16 {
             let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16;
             *stored = if wide.is_nan() { Self::NAN } else { Self::from_bits(rounded as u16) };
         }
+    }
+}
+
+/// Checks that input of one type can give output of the other.
+pub(crate) fn check_output(input: DType, output: DType) -> Result<()> {
+    if output == input || output == DType::F32 {
+        return Ok(());
+    }
+    Err(Error::InvalidArgument(format!("{input} input cannot give {output} output")))
+}
+
+/// Replaces each value with the nearest of that type.
+#[inline(always)]
+pub(crate) fn round_to(dtype: DType, values: &mut [f32]) {
+    #[inline(always)]
+    fn through<T: Element>(values: &mut [f32]) {
+        let mut stored = [T::zeroed(); 256];
+        for run in values.chunks_mut(stored.len()) {
+            T::narrow(run, &mut stored[..run.len()]);
+            T::widen(&stored[..run.len()], run);
+        }
+    }
+    match dtype {
+        DType::F16 => through::<f16>(values),
+        DType::Bf16 => through::<bf16>(values),
+        _ => {}
     }
 }
 

@@ -36,3 +36,23 @@ pub enum Error {
     )]
     TimedOut,
 }
+
+/// Whether a value can be an `eps` or a temperature.
+pub(crate) fn is_valid_scalar(value: f32) -> bool {
+    (0.0..f32::INFINITY).contains(&value)
+}
+
+pub(crate) fn check_scalar(name: &str, value: f32) -> Result<()> {
+    if is_valid_scalar(value) {
+        return Ok(());
+    }
+    Err(Error::InvalidArgument(format!("{name} must be finite and not negative, not {value}")))
+}
+
+/// Checks that there are as many of one thing as of another.
+pub(crate) fn check_len((len, name): (usize, &str), (wanted, unit): (usize, &str)) -> Result<()> {
+    if len == wanted {
+        return Ok(());
+    }
+    Err(Error::InvalidArgument(format!("there are {len} {name} for {wanted} {unit}")))
+}

@@ -30,6 +30,10 @@ impl Layout {
         self.rows == 0 || self.cols == 0
     }
 
+    pub(crate) fn input_row<X>(self, x: &[X], index: usize) -> &[X] {
+        &x[index * self.x_stride..][..self.cols]
+    }
+
     /// Checks that buffers of these lengths hold the rows, and returns how much of each they span.
     pub(crate) fn spans(self, x_len: usize, y_len: usize) -> Result<(usize, usize)> {
         Ok((self.span("input", self.x_stride, x_len)?, self.span("output", self.y_stride, y_len)?))

@@ -2,30 +2,36 @@
 //!
 //! An [`Op`] says what is computed, and a [`Layout`] where the rows lie. [`run`] takes slices, for
 //! a first try. The `gpu` module takes buffers and a stream, and [`cpu`] never touches a card.
+//!
+//! An operation of your own, written on the [`engine`], gets the same planner and plans.
 
 #![warn(missing_docs)]
 
+#[cfg(feature = "emulator")]
+pub mod authoring;
+mod call;
 pub mod cpu;
 pub mod device;
-mod dtype;
 mod element;
 mod error;
 #[cfg(feature = "gpu")]
 pub mod gpu;
 mod layout;
-mod op;
-#[doc(hidden)]
+mod loops;
+mod ops;
 pub mod planner;
 mod slices;
+mod vector;
 pub mod window;
 
-#[cfg(feature = "gpu")]
+pub use call::Call;
+#[cfg(feature = "cust")]
 pub use cust;
-pub use dtype::DType;
 pub use element::Element;
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use layout::Layout;
-pub use op::{Op, Temperature};
-pub use planner::Kind;
+pub use ops::{AddRmsNorm, Kind, NormOptions, OPERATIONS, Op, Temperature};
 pub use slices::run;
+pub use vector::Vector;
+pub use widerow_engine::{self as engine, DType, Rows};

@@ -5,6 +5,7 @@ use crate::{Error, Result};
 use emulator::{Cause, Grid, Schedule, Traffic};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
+use std::panic::Location;
 use std::rc::{Rc, Weak};
 
 const ALIGNMENT: usize = 256;
@@ -28,6 +29,9 @@ impl Emulated {
                 name: "emulator".into(),
                 capability: 90,
                 multiprocessors: model.multiprocessors,
+                card_multiprocessors: model.multiprocessors,
+                threads_per_multiprocessor: model.threads_per_multiprocessor,
+                has_mailboxes: true,
                 shared_bytes_per_block: model.shared_bytes_per_multiprocessor,
                 l2_bytes: 1 << 20,
             },
@@ -68,12 +72,13 @@ impl Device for Emulated {
             .map_err(|_| Error::OutOfMemory(format!("no memory for a buffer of {bytes} bytes")))?;
         storage.resize(bytes + ALIGNMENT, Cell::new(0));
         let start = storage.as_ptr().align_offset(ALIGNMENT);
-        let allocation = Rc::new(Allocation { storage, used: start..start + bytes });
+        let name = RefCell::new(format!("the buffer made at {}", Location::caller()));
+        let allocation = Rc::new(Allocation { storage, used: start..start + bytes, name });
         self.allocations.borrow_mut().push(Rc::downgrade(&allocation));
         Ok(Buffer { memory: Box::new(allocation), bytes })
     }
 
-    fn resources(&self, _: &str, geometry: Geometry) -> Result<Resources> {
+    fn resources(&self, _: &'static str, geometry: Geometry) -> Result<Resources> {
         let Geometry { threads, shared_bytes, cluster_blocks, .. } = geometry;
         let each = self.model.resident_blocks_per_multiprocessor(threads, shared_bytes);
         let all = each * self.model.multiprocessors;
@@ -102,6 +107,9 @@ impl Device for Emulated {
             let mut traffic = self.traffic.get();
             traffic += made.map_err(|fault| match fault.cause {
                 Cause::NoStacks { .. } => Error::OutOfMemory(fault.cause.to_string()),
+                Cause::OutsideBuffers { address, .. } => {
+                    Error::Emulation(format!("{fault}{}", beside_nearest(address, &live)))
+                }
                 _ => Error::Emulation(fault.to_string()),
             })?;
             self.traffic.set(traffic);
@@ -110,7 +118,24 @@ impl Device for Emulated {
     }
 }
 
+/// Says where an address lies, from the start of the buffer that is nearest to it.
+fn beside_nearest(address: usize, buffers: &[Rc<Allocation>]) -> String {
+    let distance = |buffer: &&Rc<Allocation>| {
+        let Range { start, end } = buffer.addresses();
+        address.abs_diff(address.clamp(start, end))
+    };
+    buffers.iter().min_by_key(distance).map_or_else(String::new, |buffer| {
+        let offset = address.wrapping_sub(buffer.addresses().start) as isize;
+        format!(
+            ": offset {offset} of {}, which has {} bytes",
+            buffer.name.borrow(),
+            buffer.used.len()
+        )
+    })
+}
+
 struct Allocation {
+    name: RefCell<String>,
     storage: Vec<Cell<u8>>,
     /// The aligned part of `storage`.
     used: Range<usize>,
@@ -130,6 +155,10 @@ impl Allocation {
 impl Memory for Rc<Allocation> {
     fn address(&self) -> u64 {
         self.addresses().start as u64
+    }
+
+    fn set_name(&self, name: &str) {
+        self.name.replace(format!("the buffer `{name}`"));
     }
 
     fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {

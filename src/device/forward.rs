@@ -1,22 +1,12 @@
-//! Defines the driver's symbols and forwards them to a driver opened at run time, so that one
-//! binary starts with or without one. Without one they return `CUDA_ERROR_NO_DEVICE`.
+//! Defines the driver's symbols for `cust`, and forwards them to the driver that is opened at run
+//! time, so that one binary starts with or without one. Without one they return
+//! `CUDA_ERROR_NO_DEVICE`. The library's own calls do not come this way.
 
-use libloading::Library;
+use super::driver::{self, NOT_SUPPORTED};
 use std::sync::LazyLock;
 
-const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 const NO_DEVICE: i32 = 100;
-const NOT_SUPPORTED: i32 = 801;
 const UNKNOWN: i32 = 999;
-
-// SAFETY: the driver's initialisers are safe to run at any time.
-static DRIVER: LazyLock<Result<Library, libloading::Error>> =
-    LazyLock::new(|| unsafe { Library::new(LIBRARY) });
-
-/// Why the driver could not be opened, if it could not.
-pub fn failure() -> Option<String> {
-    DRIVER.as_ref().err().map(|error| format!("the NVIDIA driver cannot be loaded ({error})"))
-}
 
 /// `cust` receives results as a Rust enum, in which a code newer than CUDA 11.4 is undefined.
 fn known_to_cust(code: i32) -> i32 {
@@ -31,33 +21,25 @@ fn known_to_cust(code: i32) -> i32 {
 type Ptr = *mut std::ffi::c_void;
 
 macro_rules! forward {
-    ($result:path => $($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> i32 {
             type Function = unsafe extern "C" fn($($type),*) -> i32;
             static FUNCTION: LazyLock<Result<Function, i32>> = LazyLock::new(|| {
-                let driver = DRIVER.as_ref().map_err(|_| NO_DEVICE)?;
-                // SAFETY: the signature is the driver's, and the library is never closed.
-                let symbol = unsafe { driver.get::<Function>(stringify!($name).as_bytes()) };
-                symbol.map(|symbol| *symbol).map_err(|_| NOT_SUPPORTED)
+                driver::library().map_err(|_| NO_DEVICE)?;
+                // SAFETY: the signature is the driver's.
+                unsafe { driver::symbol(stringify!($name)) }.ok_or(NOT_SUPPORTED)
             });
             match *FUNCTION {
                 // SAFETY: the caller meets the driver function's contract.
-                Ok(function) => $result(unsafe { function($($argument),*) }),
+                Ok(function) => known_to_cust(unsafe { function($($argument),*) }),
                 Err(code) => code,
             }
         }
     )*};
 }
 
-// Those that `driver.rs` declares, with plain integers for results.
-forward! { i32::from =>
-    cuLaunchKernelEx(config: Ptr, function: Ptr, parameters: Ptr, extra: Ptr);
-    cuOccupancyMaxActiveClusters(clusters: Ptr, function: Ptr, config: Ptr);
-    cuStreamGetId(stream: Ptr, id: Ptr);
-}
-
-forward! { known_to_cust =>
+forward! {
     cuInit(flags: u32);
     cuDriverGetVersion(version: Ptr);
     cuGetErrorString(code: i32, text: Ptr);

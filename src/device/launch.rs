@@ -1,7 +1,7 @@
 //! One kernel launch, as data.
 
-use gpu_kernels::Kernel;
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
+use widerow_engine::Kernel;
 
 /// The shape of a launch, and how its blocks are admitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,8 +17,8 @@ pub struct Geometry {
     pub cluster_blocks: u32,
     /// All blocks are resident together, or the launch is refused.
     pub cooperative: bool,
-    /// The kernel may start before the previous one ends, and waits for it by itself. Ignored
-    /// below sm_90.
+    /// Programmatic dependent launch: the kernel may start before the previous one ends, and waits for it by itself.
+    /// Ignored below sm_90, and in a capture before CUDA 12.3.
     pub programmatic: bool,
 }
 
@@ -36,29 +36,36 @@ impl Geometry {
     }
 }
 
-type Arguments = MaybeUninit<[u64; 24]>;
+/// Room for any kernel's arguments.
+pub(crate) type Arguments = MaybeUninit<[u64; 80]>;
 
 /// A kernel with its geometry and arguments. Making one allocates nothing.
 #[derive(Clone, Copy)]
 pub struct Launch {
-    kernel: &'static str,
-    geometry: Geometry,
-    pub(super) arguments: Arguments,
+    pub(crate) kernel: &'static str,
+    pub(crate) geometry: Geometry,
+    #[cfg_attr(not(any(feature = "gpu", feature = "emulator")), expect(dead_code))]
+    pub(crate) arguments: Arguments,
     /// The kernel's `fn(&A)`, for the `A` in `arguments`.
-    body: unsafe fn(*const ()),
+    #[cfg(feature = "emulator")]
+    pub(crate) body: unsafe fn(*const ()),
 }
 
 impl Launch {
-    /// Describes a launch. `A` is at most 192 bytes.
+    /// Describes a launch. `A` is at most 640 bytes.
     pub fn new<A: Copy + Send + 'static>(kernel: Kernel<A>, geometry: Geometry, args: A) -> Self {
         const { assert!(size_of::<A>() <= size_of::<Arguments>() && align_of::<A>() <= 8) };
         let mut arguments = Arguments::uninit();
-        // SAFETY: `A` fits, by the assertion, and `&A` is passed exactly as a raw pointer is.
-        let body = unsafe {
-            arguments.as_mut_ptr().cast::<A>().write(args);
-            mem::transmute::<fn(&A), unsafe fn(*const ())>(kernel.body)
-        };
-        Self { kernel: kernel.name, geometry, arguments, body }
+        // SAFETY: `A` fits, by the assertion.
+        unsafe { arguments.as_mut_ptr().cast::<A>().write(args) };
+        Self {
+            kernel: kernel.name,
+            geometry,
+            arguments,
+            // SAFETY: `&A` is passed exactly as a raw pointer is.
+            #[cfg(feature = "emulator")]
+            body: unsafe { std::mem::transmute::<fn(&A), unsafe fn(*const ())>(kernel.body()) },
+        }
     }
 
     /// The kernel's name.
@@ -71,9 +78,16 @@ impl Launch {
         self.geometry
     }
 
+    /// The same launch with another geometry, for tests that break one on purpose.
+    #[must_use]
+    pub fn with_geometry(self, geometry: Geometry) -> Self {
+        Self { geometry, ..self }
+    }
+
     /// Runs the kernel as the emulator's current thread.
+    #[cfg(feature = "emulator")]
     pub(super) fn emulate_thread(&self) {
-        // SAFETY: `new` stored the type of argument that `body` takes.
+        // SAFETY: `arguments` has the type of argument that `body` takes.
         unsafe { (self.body)(self.arguments.as_ptr().cast()) }
     }
 }

@@ -4,28 +4,45 @@
 //! a captured graph and on the emulator.
 
 #[cfg(feature = "gpu")]
+mod allocation;
+#[cfg(feature = "gpu")]
+pub(crate) mod context;
+#[cfg(feature = "gpu")]
 pub(crate) mod driver;
+#[cfg(feature = "emulator")]
 mod emulated;
 #[cfg(feature = "load-driver")]
 mod forward;
 #[cfg(feature = "gpu")]
 mod gpu;
-mod launch;
+#[cfg(feature = "gpu")]
+mod kernels;
+pub(crate) mod launch;
+#[cfg(feature = "gpu")]
 mod ptx;
 #[cfg(feature = "gpu")]
 mod queue;
 
+#[cfg(feature = "emulator")]
 pub use emulated::Emulated;
 #[cfg(feature = "gpu")]
 pub use gpu::Gpu;
 pub use launch::{Geometry, Launch};
-pub use ptx::Ptx;
+#[cfg(feature = "gpu")]
+pub use ptx::{Modules, split};
 #[cfg(feature = "gpu")]
 pub use queue::{Graph, Queue};
 
 use crate::{Error, Result};
 use bytemuck::Pod;
-use gpu_kernels::memory::Global;
+use widerow_engine::memory::Global;
+
+/// The driver's handle of a stream. Another library's becomes one with `.cast()`.
+#[cfg(feature = "cust")]
+pub type CUstream = cust::sys::CUstream;
+/// The driver's handle of a stream. Another library's becomes one with `.cast()`.
+#[cfg(not(feature = "cust"))]
+pub type CUstream = *mut std::ffi::c_void;
 
 /// What a device is, as far as planning goes.
 #[derive(Clone, Debug)]
@@ -35,12 +52,20 @@ pub struct Properties {
     pub name: String,
     /// The compute capability: 90 for 9.0.
     pub capability: u32,
-    /// How many multiprocessors it has.
+    /// How many multiprocessors its launches can use: fewer than the card's in a green context or
+    /// under MPS.
     pub multiprocessors: u32,
+    /// How many the card has.
+    pub card_multiprocessors: u32,
+    /// The most threads that are resident on one.
+    pub threads_per_multiprocessor: u32,
     /// The most shared memory that one block can opt in to.
     pub shared_bytes_per_block: u32,
     /// The size of the L2 cache.
     pub l2_bytes: u64,
+    /// Whether blocks can meet in the card's mailboxes. That takes cooperative launches, and the
+    /// primary context or a green one, which share their memory.
+    pub has_mailboxes: bool,
 }
 
 /// What a compiled kernel takes of a device, at one geometry.
@@ -67,10 +92,11 @@ pub trait Device {
     }
 
     /// Allocates zeroed memory, aligned to 256 bytes.
+    #[track_caller]
     fn allocate(&self, bytes: usize) -> Result<Buffer>;
 
     /// The resources of the kernel of that name. The number of blocks in `geometry` is ignored.
-    fn resources(&self, kernel: &str, geometry: Geometry) -> Result<Resources>;
+    fn resources(&self, kernel: &'static str, geometry: Geometry) -> Result<Resources>;
 
     /// Runs the launches in order, and waits for them.
     ///
@@ -86,6 +112,7 @@ trait Memory {
     fn write(&self, offset: usize, bytes: &[u8]) -> Result<()>;
     fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()>;
     fn fill(&self, offset: usize, len: usize, byte: u8) -> Result<()>;
+    fn set_name(&self, _name: &str) {}
 }
 
 /// Memory on a [`Device`], freed on drop. Offsets count bytes. Transfers are complete on return,
@@ -97,9 +124,17 @@ pub struct Buffer {
 
 impl Buffer {
     /// A new buffer that holds `values`.
+    #[track_caller]
     pub fn upload<T: Pod>(device: &dyn Device, values: &[T]) -> Result<Self> {
         let buffer = device.allocate(size_of_val(values))?;
         buffer.write(0, values).map(|()| buffer)
+    }
+
+    /// Gives it a name, for the emulator's report of an access out of bounds.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        self.memory.set_name(name);
+        self
     }
 
     /// Where it starts.

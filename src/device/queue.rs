@@ -1,24 +1,25 @@
 //! A stream of the library's own, with graph capture and timing.
 
-use super::driver::call;
-use super::{Device, Gpu, Launch};
+use super::driver::{self, Handle, NON_BLOCKING};
+use super::{CUstream, Device, Gpu, Launch};
 use crate::Result;
-use cust::sys::{self, CUstream_flags, CUstreamCaptureMode};
 use std::ptr;
 use std::time::Duration;
+
+const THREAD_LOCAL_CAPTURE: i32 = 1;
 
 /// A non-blocking stream, and a pair of events for timing it.
 pub struct Queue {
     gpu: Gpu,
-    stream: sys::CUstream,
-    events: [sys::CUevent; 2],
+    stream: CUstream,
+    events: [Handle; 2],
 }
 
 /// Captured launches, ready to replay on any queue of the same card.
 pub struct Graph {
     gpu: Gpu,
-    graph: sys::CUgraph,
-    executable: sys::CUgraphExec,
+    graph: Handle,
+    executable: Handle,
 }
 
 // SAFETY, for every driver call below: handles are those that the value owns, made in `new` or
@@ -28,17 +29,16 @@ impl Queue {
     pub fn new(gpu: &Gpu) -> Result<Self> {
         let _current = gpu.enter()?;
         let mut queue =
-            Self { gpu: gpu.clone(), stream: ptr::null_mut(), events: [ptr::null_mut(); 2] };
-        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        unsafe { call!(sys::cuStreamCreateWithPriority(&mut queue.stream, flags, 0))? };
+            Self { gpu: gpu.clone(), stream: ptr::null_mut(), events: [Handle::NULL; 2] };
+        unsafe { driver::cuStreamCreate(&mut queue.stream, NON_BLOCKING)? };
         for event in &mut queue.events {
-            unsafe { call!(sys::cuEventCreate(event, 0))? };
+            unsafe { driver::cuEventCreate(event, 0)? };
         }
         Ok(queue)
     }
 
     /// The driver's handle, for other CUDA libraries.
-    pub fn stream(&self) -> sys::CUstream {
+    pub fn stream(&self) -> CUstream {
         self.stream
     }
 
@@ -64,13 +64,12 @@ impl Queue {
     pub fn capture(&self, action: impl FnOnce() -> Result<()>) -> Result<Graph> {
         let _current = self.gpu.enter()?;
         let mut graph =
-            Graph { gpu: self.gpu.clone(), graph: ptr::null_mut(), executable: ptr::null_mut() };
-        let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+            Graph { gpu: self.gpu.clone(), graph: Handle::NULL, executable: Handle::NULL };
         unsafe {
-            call!(sys::cuStreamBeginCapture_v2(self.stream, mode))?;
+            driver::cuStreamBeginCapture_v2(self.stream, THREAD_LOCAL_CAPTURE)?;
             let queued = action();
-            queued.and(call!(sys::cuStreamEndCapture(self.stream, &mut graph.graph)))?;
-            call!(sys::cuGraphInstantiateWithFlags(&mut graph.executable, graph.graph, 0))?;
+            queued.and(driver::cuStreamEndCapture(self.stream, &mut graph.graph))?;
+            driver::cuGraphInstantiateWithFlags(&mut graph.executable, graph.graph, 0)?;
         }
         Ok(graph)
     }
@@ -81,13 +80,13 @@ impl Queue {
     /// As [`Device::run`] for what was captured, until it has finished.
     pub unsafe fn replay(&self, graph: &Graph) -> Result<()> {
         let _current = self.gpu.enter()?;
-        unsafe { call!(sys::cuGraphLaunch(graph.executable, self.stream)) }
+        unsafe { driver::cuGraphLaunch(graph.executable, self.stream) }
     }
 
     /// Waits for everything queued.
     pub fn wait(&self) -> Result<()> {
         let _current = self.gpu.enter()?;
-        unsafe { call!(sys::cuStreamSynchronize(self.stream)) }
+        unsafe { driver::cuStreamSynchronize(self.stream) }
     }
 
     /// The interval between events recorded before and after what `action` queues. Waits for it.
@@ -95,11 +94,11 @@ impl Queue {
         let _current = self.gpu.enter()?;
         let ([start, end], mut milliseconds) = (self.events, 0.0);
         unsafe {
-            call!(sys::cuEventRecord(start, self.stream))?;
+            driver::cuEventRecord(start, self.stream)?;
             action()?;
-            call!(sys::cuEventRecord(end, self.stream))?;
-            call!(sys::cuEventSynchronize(end))?;
-            call!(sys::cuEventElapsedTime(&mut milliseconds, start, end))?;
+            driver::cuEventRecord(end, self.stream)?;
+            driver::cuEventSynchronize(end)?;
+            driver::cuEventElapsedTime(&mut milliseconds, start, end)?;
         }
         Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
     }
@@ -109,7 +108,7 @@ impl Graph {
     /// The driver's count of its nodes.
     pub fn nodes(&self) -> Result<usize> {
         let mut count = 0;
-        unsafe { call!(sys::cuGraphGetNodes(self.graph, ptr::null_mut(), &mut count))? };
+        unsafe { driver::cuGraphGetNodes(self.graph, ptr::null_mut(), &mut count)? };
         Ok(count)
     }
 }
@@ -117,11 +116,11 @@ impl Graph {
 impl Drop for Queue {
     fn drop(&mut self) {
         let _current = self.gpu.enter();
-        for event in self.events.into_iter().filter(|event| !event.is_null()) {
-            unsafe { sys::cuEventDestroy_v2(event) };
+        for event in self.events.into_iter().filter(|&event| event != Handle::NULL) {
+            let _ = unsafe { driver::cuEventDestroy_v2(event) };
         }
         if !self.stream.is_null() {
-            unsafe { sys::cuStreamDestroy_v2(self.stream) };
+            let _ = unsafe { driver::cuStreamDestroy_v2(self.stream) };
         }
     }
 }
@@ -129,11 +128,11 @@ impl Drop for Queue {
 impl Drop for Graph {
     fn drop(&mut self) {
         let _current = self.gpu.enter();
-        if !self.executable.is_null() {
-            unsafe { sys::cuGraphExecDestroy(self.executable) };
+        if self.executable != Handle::NULL {
+            let _ = unsafe { driver::cuGraphExecDestroy(self.executable) };
         }
-        if !self.graph.is_null() {
-            unsafe { sys::cuGraphDestroy(self.graph) };
+        if self.graph != Handle::NULL {
+            let _ = unsafe { driver::cuGraphDestroy(self.graph) };
         }
     }
 }

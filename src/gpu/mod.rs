@@ -1,8 +1,10 @@
-//! The operations over [`cust`] buffers, queued on the caller's stream.
+//! The operations over memory on a card, queued on the caller's stream.
 //!
-//! Buffers and streams belong to a card's primary context, which is what `cust`'s `Context`,
-//! PyTorch and the CUDA runtime use. From the first plan on, the library keeps that context, its
-//! kernels and its workspaces for the life of the process, so a graph may outlive its plans.
+//! A call runs in its stream's context, and is planned for the multiprocessors that this has. From
+//! the first plan on, the library keeps the card's primary context and its kernels for the life of
+//! the process, so a graph may outlive its plans.
+//!
+//! With the feature `cust`, buffers and streams may be `cust`'s:
 //!
 //! ```no_run
 //! use widerow::cust::{self, prelude::*};
@@ -21,19 +23,21 @@
 //! ```
 
 pub(crate) mod card;
-mod ledger;
+#[cfg(feature = "cust")]
+pub(crate) mod cust_calls;
 mod plan;
+mod preload;
 mod spec;
 mod staged;
 #[cfg(test)]
 mod tests;
-mod vector;
-mod workspaces;
+mod workspace;
 
+pub use crate::Vector;
 pub use plan::Plan;
+pub use preload::preload;
 pub use spec::Spec;
 pub(crate) use staged::run_staged;
-pub use vector::Vector;
 
 use crate::Result;
 
@@ -44,5 +48,5 @@ use crate::Result;
 ///
 /// [`Error::TimedOut`]: crate::Error::TimedOut
 pub fn reset(card: u32) -> Result<()> {
-    card::Card::open(card)?.reset()
+    card::Card::open(card)?.workspace.reset()
 }

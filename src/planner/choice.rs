@@ -1,43 +1,89 @@
-//! Picks a design without running any.
+//! Picks a design.
 
-use super::settings::usual;
-use super::{Design, Form, Problem, Route, Schedule, designs, explore, model};
-use crate::device::Device;
+use super::cost::cost;
+use super::occupancy::Occupancy;
+use super::{Design, Form, Problem, Route, Schedule, designs};
+use crate::device::{Device, Geometry, Properties};
 use crate::{Error, Result};
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use widerow_engine::WARP_LANES;
 
 /// The batch that a batch-invariant schedule is chosen for, whatever the real one.
 const NOMINAL_ROWS: u64 = 64;
+/// An input up to this size is fetched while the previous kernel ends. If it is in L2 already, that
+/// costs about 1% at this size, and 4% at 8 MiB.
+const MAX_SELF_FETCHED_BYTES: u64 = 1 << 20;
 
-/// The schedule that is expected to be fastest.
+/// The schedule that is expected to be fastest. It takes any operands, and its kernels are loaded.
 pub fn choose(device: &dyn Device, problem: Problem) -> Result<Schedule> {
     problem.check()?;
+    let best = cheapest(device, problem, |_| true)?;
+    let needs_alignment = |design: &Design| design.form.needs_alignment(&problem.op.signature);
+    if needs_alignment(&best.design()) {
+        return Ok(best.or_else(cheapest(device, problem, |design| !needs_alignment(design))?));
+    }
+    Ok(best)
+}
+
+/// Loading a kernel takes far longer than planning. So a form is taken to use all the registers that
+/// it may, until it comes first and is loaded, and the designs are ranked again with its real count.
+fn cheapest(
+    device: &dyn Device,
+    problem: Problem,
+    allowed: impl Fn(&Design) -> bool,
+) -> Result<Schedule> {
     let properties = device.properties();
     let nominal =
         if problem.batch_invariant { Problem { rows: NOMINAL_ROWS, ..problem } } else { problem };
-    let suits_any_batch = |design: &Design| {
-        design.stagger_cycles == 0
-            && (design.route != Route::Mailbox || design.form.takes_further_rows())
-    };
-    let held = explore(properties, &nominal, |design| {
-        let allowed = !problem.batch_invariant || suits_any_batch(&design);
-        Ok::<_, Error>(model::cost(properties, &nominal, &design).filter(|_| allowed))
-    })?;
+    let suits_any_batch =
+        |design: &Design| design.route != Route::Mailbox || design.form.takes_further_rows();
+    let mut candidates = designs(properties, &nominal);
+    candidates
+        .retain(|design| allowed(design) && (!problem.batch_invariant || suits_any_batch(design)));
 
-    // Streaming is the last resort. With many blocks on few rows, L2 serves the later passes.
-    let mut streamed = designs(properties, &nominal);
-    streamed.retain(|design| design.form == Form::Streamed);
-    streamed.sort_by_key(|design| Reverse((design.blocks_per_row, design.warps)));
-
-    for mut design in held.into_iter().map(|(design, _)| design).chain(streamed) {
-        if problem.batch_invariant {
-            // It changes no bit, so it can follow the real batch.
-            design.prefetch_eighths = usual(properties, &problem, design).prefetch_eighths;
-        }
-        if let Some(schedule) = Schedule::new(device, problem, design)? {
-            return Ok(schedule);
-        }
+    let entry = |design: &Design| problem.entry(design.form).expect("the design is legal");
+    let mut compiled = BTreeMap::new();
+    loop {
+        let registers =
+            |design: &Design| *compiled.get(&design.form).unwrap_or(&entry(design).register_limit);
+        let costs = candidates.iter().enumerate().filter_map(|(index, design)| {
+            Some((index, cost(properties, &nominal, design, registers(design))?))
+        });
+        let Some((index, _)) = costs.min_by(|a, b| a.1.total_cmp(&b.1)) else {
+            let Problem { rows, cols, .. } = problem;
+            return Err(Error::Unsupported(format!(
+                "{} cannot run {rows} rows of {cols}",
+                properties.name
+            )));
+        };
+        let design = candidates[index];
+        let Some(&registers) = compiled.get(&design.form) else {
+            let resources = device.resources(entry(&design).name, Geometry::new(1, WARP_LANES))?;
+            compiled
+                .insert(design.form, resources.registers.unwrap_or(entry(&design).register_limit));
+            continue;
+        };
+        let prefetch_eighths = prefetch_eighths(properties, &problem, &design, registers);
+        match Schedule::new(device, problem, Design { prefetch_eighths, ..design })? {
+            Some(schedule) => return Ok(schedule),
+            None => candidates.remove(index),
+        };
     }
-    let Problem { rows, cols, .. } = problem;
-    Err(Error::Unsupported(format!("{} cannot run {rows} rows of {cols}", properties.name)))
+}
+
+/// It changes no bit, so it follows the real batch even in a batch-invariant schedule.
+pub fn prefetch_eighths(
+    properties: &Properties,
+    problem: &Problem,
+    design: &Design,
+    registers: u32,
+) -> Option<u32> {
+    let in_waves = Occupancy::of(properties, problem, design, registers)?.waves > 1.0;
+    match design.route {
+        _ if design.form == Form::Streamed => None,
+        Route::Warp => None,
+        Route::Mailbox if in_waves => Some(8),
+        _ if in_waves => Some(2),
+        _ => (problem.rows * problem.row_bytes_in() <= MAX_SELF_FETCHED_BYTES).then_some(0),
+    }
 }

@@ -1,58 +1,47 @@
-//! The ways in which a row can be laid out on a device.
+//! The ways in which rows can be laid out on a device.
 
-use super::{Form, Problem, Route};
-use crate::DType;
-use crate::device::{Properties, Ptx};
-use gpu_kernels::WARP_LANES;
-use gpu_kernels::fast::{Entry, KERNELS, MAX_BLOCK_WARPS, MAX_PARTS, Stored, mailbox};
+use super::Problem;
+use crate::device::Properties;
+use widerow_engine::launch::{Form, MAX_BLOCK_WARPS, MAX_CLUSTER_WARPS, Route, mailbox};
+use widerow_engine::memory::VECTOR_BYTES;
+use widerow_engine::{Compiled, DType, WARP_LANES};
 
 const MAX_CLUSTER_BLOCKS: u32 = 16;
+/// Shared memory that the driver keeps for each block.
+pub(super) const RESERVED_SHARED_BYTES: u32 = 1024;
+pub(super) const SHARED_GRANULE_BYTES: u32 = 128;
 
 /// One way to run a problem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Design {
     /// Where the row is kept.
     pub form: Form,
-    /// How its warps exchange their summaries.
+    /// How its threads communicate.
     pub route: Route,
     /// How many blocks share a row.
     pub blocks_per_row: u32,
     /// Warps in a block.
     pub warps: u32,
-    /// Whether to ask for so much shared memory that no multiprocessor can take more than its
-    /// share of the grid. A programmatic launch otherwise fills whichever ones empty first.
-    pub spread: bool,
-    /// How much later than the first the last row starts. Rows that use mailboxes start in two
-    /// halves, and others one after another.
-    pub stagger_cycles: u32,
-    /// See `gpu_kernels::fast::Args`.
-    pub pace_cycles: u32,
-    /// See `gpu_kernels::fast::Args`.
-    pub settle_cycles: u32,
-    /// See `gpu_kernels::fast::Args`.
-    pub admits_early: bool,
-    /// See `gpu_kernels::fast::Args`.
-    pub evicts_output: bool,
-    /// How far ahead each row prefetches, in eighths of the rows that fit on the card. At zero it
-    /// fetches itself, while the previous kernel ends.
+    /// How many lanes of a warp a row takes: all, unless the route is [`Route::Warp`].
+    pub lanes: u32,
+    /// How far ahead each row prefetches, in eighths of the rows that are in progress at once. At
+    /// zero it fetches itself, while the previous kernel ends.
     pub prefetch_eighths: Option<u32>,
+    /// Of a streamed row, the vectors of each input that a thread keeps in shared memory.
+    pub staged_steps: u32,
 }
 
 impl Design {
-    /// A design with no spreading, no delays and no hints to the cache.
+    /// A design that gives a row whole warps, and neither prefetches nor stages.
     pub fn new(form: Form, route: Route, blocks_per_row: u32, warps: u32) -> Self {
         Self {
             form,
             route,
             blocks_per_row,
             warps,
-            spread: false,
-            stagger_cycles: 0,
-            pace_cycles: 0,
-            settle_cycles: 0,
-            admits_early: false,
-            evicts_output: false,
+            lanes: WARP_LANES,
             prefetch_eighths: None,
+            staged_steps: 0,
         }
     }
 
@@ -62,89 +51,158 @@ impl Design {
         [format!("{:?}", self.form), format!("{:?}", self.route)].map(word)
     }
 
-    pub(super) fn row_warps(&self) -> u32 {
-        self.blocks_per_row * self.warps
+    /// The threads that share a row.
+    pub fn row_threads(&self) -> u32 {
+        if self.route == Route::Warp {
+            self.lanes
+        } else {
+            self.blocks_per_row * self.warps * WARP_LANES
+        }
+    }
+
+    /// The shared memory of a block.
+    pub fn shared_bytes(&self, problem: &Problem) -> u64 {
+        u64::from(self.route.shared_bytes())
+            + u64::from(self.staged_steps) * u64::from(self.step_bytes(problem))
+    }
+
+    /// What a block reads in one step.
+    fn step_bytes(&self, problem: &Problem) -> u32 {
+        problem.op.signature.matrices_in() * self.warps * WARP_LANES * VECTOR_BYTES
+    }
+
+    /// The steps in which the row's threads cover it, give or take its alignment.
+    pub(super) fn row_steps(&self, problem: &Problem) -> u32 {
+        problem.vectors().div_ceil(self.row_threads())
+    }
+
+    /// A streamed design that stages as much as lets `room` blocks share a multiprocessor.
+    fn staging(self, properties: &Properties, problem: &Problem, room: u32) -> Self {
+        let each = (properties.shared_bytes_per_block + RESERVED_SHARED_BYTES) / room;
+        let free = (each - each % SHARED_GRANULE_BYTES)
+            .saturating_sub(RESERVED_SHARED_BYTES + self.route.shared_bytes());
+        let piece = self.form.steps(problem.op.signature.matrices_in());
+        let pieces =
+            (free / self.step_bytes(problem) / piece).min(self.row_steps(problem).div_ceil(piece));
+        Self { staged_steps: pieces * piece, ..self }
     }
 
     /// Whether the kernels allow this design for the problem, if the device has room for it.
     pub(super) fn is_legal(&self, properties: &Properties, problem: &Problem) -> bool {
         let blocks = match self.route {
-            Route::Block => 1..=1,
-            // The streamed form is compiled for sm_80 alone.
-            Route::Cluster if properties.capability < 90 || self.form == Form::Streamed => {
-                return false;
-            }
-            Route::Cluster => 2..=MAX_CLUSTER_BLOCKS.min(MAX_PARTS / self.warps.max(1)),
+            Route::Warp | Route::Block => 1..=1,
+            Route::Cluster if properties.capability < 90 => return false,
+            Route::Cluster => 2..=MAX_CLUSTER_BLOCKS.min(MAX_CLUSTER_WARPS / self.warps.max(1)),
+            Route::Mailbox if !properties.has_mailboxes => return false,
             Route::Mailbox => 2..=mailbox::MAX_BLOCKS,
         };
-        let narrow = matches!(self.form, Form::Narrow(_));
-        (!narrow || self.route == Route::Block && problem.may_be_narrow())
+        let steps = self.form.steps(problem.op.signature.matrices_in());
+        self.form.has_route(self.route)
+            && (self.staged_steps == 0
+                || self.form == Form::Streamed && self.staged_steps.is_multiple_of(steps))
+            && self.shared_bytes(problem) <= properties.shared_bytes_per_block.into()
+            && (problem.may_be_aligned() || !self.form.needs_alignment(&problem.op.signature))
             && (1..=MAX_BLOCK_WARPS).contains(&self.warps)
+            && self.lanes.is_power_of_two()
+            && self.lanes <= WARP_LANES
             && blocks.contains(&self.blocks_per_row)
-            && self.row_warps() >= warps_needed(problem, self.form)
-            && entry(properties, problem, self.form).is_some()
+            && self.row_threads() >= threads_needed(problem, self.form)
+            && problem.entry(self.form).is_some()
     }
 }
 
-pub(super) fn stored(dtype: DType) -> Stored {
-    match dtype {
-        DType::F32 => Stored::F32,
-        DType::F16 => Stored::F16,
-        DType::Bf16 => Stored::Bf16,
-    }
-}
-
-/// The problem's kernel of that form, if the device can run it.
-pub(super) fn entry(
-    properties: &Properties,
-    problem: &Problem,
-    form: Form,
-) -> Option<&'static Entry> {
-    let wanted = (problem.kind, stored(problem.output), form);
-    (KERNELS.iter().copied().flatten())
-        .find(|entry| (entry.kind, entry.output, entry.form) == wanted)
-        .filter(|entry| Ptx::select(entry.kernel.name, properties.capability).is_some())
-}
-
-/// The fewest warps that cover a row.
-pub(super) fn warps_needed(problem: &Problem, form: Form) -> u32 {
+/// The fewest threads that cover a row.
+fn threads_needed(problem: &Problem, form: Form) -> u32 {
+    let for_vectors =
+        || problem.vectors().div_ceil(form.steps(problem.op.signature.matrices_in())).max(1);
     match form {
-        Form::Held(steps) | Form::Narrow(steps) => {
-            problem.vectors().div_ceil(steps * WARP_LANES).max(1)
-        }
         Form::Streamed => 1,
+        Form::Scalar => problem.cols.div_ceil(form.edges()),
+        // Each end of a row may have all but one element of a vector.
+        Form::Ragged(_) => {
+            for_vectors().max((2 * (problem.output.per_vector() - 1)).div_ceil(form.edges()))
+        }
+        _ => for_vectors(),
     }
 }
 
 /// Every legal layout that wastes no whole block, and those that fill the multiprocessors evenly.
 pub fn designs(properties: &Properties, problem: &Problem) -> Vec<Design> {
     let mut designs = Vec::new();
-    let mut offer = |form, blocks: u32, warps| {
-        for route in [Route::Block, Route::Cluster, Route::Mailbox] {
-            let design = Design::new(form, route, blocks, warps);
-            if design.is_legal(properties, problem) && !designs.contains(&design) {
-                designs.push(design);
-            }
+    let mut offer = |design: Design| {
+        if design.is_legal(properties, problem) && !designs.contains(&design) {
+            designs.push(design);
         }
     };
-    for form in [4, 8, 16].map(Form::Held) {
-        let needed = warps_needed(problem, form);
-        let even = (1..=6).map(|each| u64::from(each * properties.multiprocessors) / problem.rows);
-        let tight = (1..=MAX_BLOCK_WARPS).map(|warps| needed.div_ceil(warps));
-        for blocks in tight.chain(even.map(|blocks| blocks as u32)) {
-            if (1..=needed).contains(&blocks) {
-                offer(form, blocks, needed.div_ceil(blocks));
+    for entry in problem.op.entries.iter().filter(|entry| entry.dtype == problem.output) {
+        let (form, threads) = (entry.form, threads_needed(problem, entry.form));
+        let mut on_any_route = |blocks, warps| {
+            for route in [Route::Block, Route::Cluster, Route::Mailbox] {
+                let design = Design::new(form, route, blocks, warps);
+                offer(design);
+                if form == Form::Streamed && route != Route::Mailbox {
+                    [1, 2, 3, 4]
+                        .into_iter()
+                        .for_each(|room| offer(design.staging(properties, problem, room)));
+                }
             }
-        }
-    }
-    for form in [1, 2, 4].map(Form::Narrow) {
-        offer(form, 1, warps_needed(problem, form));
-    }
-    for blocks in (0..=mailbox::MAX_BLOCKS.ilog2()).map(|power| 1 << power) {
-        if blocks == 1 || blocks * 8 <= warps_needed(problem, Form::Held(4)) {
-            offer(Form::Streamed, blocks, 8);
-            offer(Form::Streamed, blocks, 16);
+        };
+        if form == Form::Streamed {
+            let useful = threads_needed(problem, Form::Held(4)).div_ceil(WARP_LANES);
+            for blocks in [1, 2, 4, 8, 12, 16, 32, 64] {
+                for warps in [4, 8, 16].into_iter().filter(|warps| blocks * warps <= useful.max(4))
+                {
+                    on_any_route(blocks, warps);
+                }
+            }
+        } else if form.shares_warp() {
+            for warps in [2, 4, 8, 16] {
+                offer(Design {
+                    lanes: threads.next_power_of_two(),
+                    ..Design::new(form, Route::Warp, 1, warps)
+                });
+            }
+        } else {
+            let needed = threads.div_ceil(WARP_LANES);
+            let tight = (1..=MAX_BLOCK_WARPS).map(|warps| needed.div_ceil(warps));
+            let even = (1..=4)
+                .map(|each| (u64::from(each * properties.multiprocessors) / problem.rows) as u32);
+            for blocks in tight.chain(even).filter(|blocks| (1..=needed).contains(blocks)) {
+                on_any_route(blocks, needed.div_ceil(blocks));
+            }
         }
     }
     designs
+}
+
+/// One small design for each form of an operation and each route that it has, with the widest row
+/// that it holds, in elements of `dtype`. Streamed rows take three pieces, of which one is staged.
+pub fn one_of_each(op: &Compiled, dtype: DType) -> Vec<(Design, u32)> {
+    let mut all = Vec::new();
+    for form in op.entries.iter().filter(|entry| entry.dtype == dtype).map(|entry| entry.form) {
+        let designs = match form {
+            _ if form.shares_warp() => [8, WARP_LANES]
+                .map(|lanes| Design { lanes, ..Design::new(form, Route::Warp, 1, 2) })
+                .into(),
+            Form::Narrow(_) => vec![Design::new(form, Route::Block, 1, 3)],
+            _ => [(Route::Block, 1, 3), (Route::Cluster, 3, 2), (Route::Mailbox, 3, 2)]
+                .into_iter()
+                .filter(|&(route, ..)| form.has_route(route))
+                .map(|(route, blocks, warps)| Design::new(form, route, blocks, warps))
+                .collect(),
+        };
+        let steps = form.steps(op.signature.matrices_in());
+        let each = match form {
+            Form::Scalar => form.edges(),
+            Form::Streamed => (2 * steps + 1) * dtype.per_vector(),
+            _ => steps * dtype.per_vector(),
+        };
+        let staged_steps = if form == Form::Streamed { steps } else { 0 };
+        all.extend(
+            designs
+                .into_iter()
+                .map(|design| (Design { staged_steps, ..design }, design.row_threads() * each)),
+        );
+    }
+    all
 }

@@ -1,90 +1,65 @@
-//! Chooses how the fast kernel runs a problem, from its shape and the device alone.
+//! Chooses how an operation's kernels run a problem, without running any.
 //!
-//! Public for the `widerow` command's sake; programs should use a plan.
+//! It knows an operation only by what it costs: the matrices in and out, the rounds, and the
+//! registers of its compiled kernels. Programs use it through a `gpu::Plan`. It is public for those
+//! who test or tune kernels.
 
 mod choice;
+mod cost;
 mod design;
-mod explore;
-mod model;
 mod occupancy;
+mod problem;
 mod schedule;
-mod settings;
 
-pub use choice::choose;
-pub use design::{Design, designs};
-pub use explore::{every_design, explore};
-pub use gpu_kernels::fast::{Form, Kind, MAX_COLS, MAX_ROWS, Route};
-pub use model::features;
+pub use choice::{choose, prefetch_eighths};
+pub use design::{Design, designs, one_of_each};
+pub use problem::Problem;
 pub use schedule::Schedule;
+pub use widerow_engine::launch::{Form, MAX_COLS, MAX_ROWS, Mailboxes, Route};
 
-use crate::DType;
-use gpu_kernels::fast::mailbox;
+use crate::device::{Buffer, Device};
+use crate::{Error, Result};
+use widerow_engine::Watchdog;
+use widerow_engine::launch::mailbox;
+use widerow_engine::memory::Global;
 
-/// The size of a [`Workspace`], whatever the problem: the mailboxes and a line for the watchdog.
-pub const WORKSPACE_BYTES: usize = 8 * mailbox::WORDS as usize + 128;
-const _: () = assert!(WORKSPACE_BYTES < 1 << 20);
+/// The mailboxes, and a line for their watchdog.
+pub(crate) const MAILBOX_BYTES: usize = mailbox::BYTES as usize + 128;
 
-/// All that a schedule depends on, beside the device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Problem {
-    /// The operation.
-    pub kind: Kind,
-    /// The type of X.
-    pub input: DType,
-    /// The type of Y: that of X, or `F32`.
-    pub output: DType,
-    /// From 1 to [`MAX_ROWS`].
-    pub rows: u64,
-    /// From 1 to [`MAX_COLS`].
-    pub cols: u32,
-    /// Whether a row's bits must not depend on `rows`, or on where the row lies.
-    pub batch_invariant: bool,
+/// The mailboxes in [`MAILBOX_BYTES`] at an address, which report a time-out in the word at `status`.
+pub(crate) fn mailboxes(address: u64, status: u64) -> Mailboxes {
+    let poisoned = Global::new(address + u64::from(mailbox::BYTES));
+    let watchdog =
+        Watchdog { poisoned, status: Global::new(status), patience_ns: Watchdog::PATIENCE_NS };
+    Mailboxes { boxes: Global::new(address), watchdog, salt: 0 }
 }
 
-impl Problem {
-    /// Whole 16-byte vectors in a row of Y.
-    fn vectors(&self) -> u32 {
-        self.cols / (16 / self.output.bytes() as u32)
+/// Mailboxes of one's own, on any device, for launches that are not made through a plan.
+pub struct Workspace(Buffer);
+
+impl Workspace {
+    /// Where its buffer has the word that a kernel sets when a wait times out.
+    pub const STATUS_OFFSET: usize = MAILBOX_BYTES;
+
+    /// Allocates them.
+    pub fn new(device: &dyn Device) -> Result<Self> {
+        Ok(Self(device.allocate(MAILBOX_BYTES + size_of::<u32>())?.named("mailboxes")))
     }
 
-    fn input_bytes(&self) -> u64 {
-        self.rows * u64::from(self.cols) * self.input.bytes() as u64
+    /// What a launch is given.
+    pub fn mailboxes(&self) -> Mailboxes {
+        mailboxes(self.0.address(), self.0.address() + Self::STATUS_OFFSET as u64)
     }
 
-    fn has_whole_vectors(&self) -> bool {
-        (self.cols as usize * self.output.bytes()).is_multiple_of(16)
+    /// Its memory. Zeroing all of it clears a time-out.
+    pub fn buffer(&self) -> &Buffer {
+        &self.0
     }
 
-    /// Whether [`Form::Narrow`] serves, given suitable operands.
-    fn may_be_narrow(&self) -> bool {
-        self.has_whole_vectors() && self.input == self.output && !self.batch_invariant
+    /// Fails if a launch that has ended timed out.
+    pub fn check(&self) -> Result<()> {
+        let mut status = [0u32];
+        self.0.read(Self::STATUS_OFFSET, &mut status)?;
+        if status == [0] { Ok(()) } else { Err(Error::TimedOut) }
     }
-}
-
-/// What differs from call to call. Addresses are aligned to their elements.
-#[derive(Clone, Copy, Debug)]
-pub struct Operands {
-    /// The address of X.
-    pub x: u64,
-    /// The address of Y, which is X or does not overlap it.
-    pub y: u64,
-    /// Elements between rows of X.
-    pub x_stride: u64,
-    /// Elements between rows of Y.
-    pub y_stride: u64,
-    /// `eps`, or the temperature.
-    pub scalar: f32,
-    /// Zero, or the address of an `f32` temperature for each row, or of the weight.
-    pub side: u64,
-    /// The weight's type: that of X, or `F32`.
-    pub side_dtype: DType,
-}
-
-/// Device memory for one running launch at a time.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Workspace {
-    /// [`WORKSPACE_BYTES`], zeroed when made and after a time-out.
-    pub address: u64,
-    /// A `u32` that a kernel sets when a wait times out.
-    pub status: u64,
 }

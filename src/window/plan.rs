@@ -2,10 +2,10 @@
 
 use super::{Buffers, Schedule, Shape};
 use crate::Result;
+use crate::device::CUstream;
 use crate::gpu::card::Card;
-use cust::memory::DeviceSlice;
-use cust::stream::Stream;
-use cust::sys::CUstream;
+#[cfg(feature = "cust")]
+use cust::{memory::DeviceSlice, stream::Stream};
 use std::fmt;
 
 /// The block at one shape on one card, for any number of calls from any threads and streams.
@@ -27,17 +27,23 @@ impl Plan {
     }
 
     /// Queues the block over buffers of the sizes that [`Shape::bytes`] gives.
+    ///
+    /// It refuses a slice of a buffer that has been freed, or that is on another card.
+    #[cfg(feature = "cust")]
     pub fn run(&self, buffers: Buffers<DeviceSlice<u8>>, stream: &Stream) -> Result<()> {
         self.schedule.shape.check_bytes(buffers.map(|slice| slice.len()))?;
         let addresses = buffers.map(|slice| slice.as_device_ptr().as_raw());
-        // SAFETY: the sizes are right, and freeing a `cust` buffer waits for the card.
+        for (name, slice) in buffers.named() {
+            self.card.check_allocated(name, slice.as_device_ptr().as_raw(), slice.len())?;
+        }
+        // SAFETY: the buffers are live and of the right sizes, and freeing a `cust` buffer waits for the card.
         unsafe { self.run_raw(addresses, stream.as_inner()) }
     }
 
-    /// As [`run`](Self::run), for memory and streams that `cust` does not own.
+    /// Queues the block over memory and a stream that `cust` does not own.
     ///
     /// # Safety
-    /// - `stream` is a live or default stream of the card's primary context.
+    /// - `stream` is a live stream of the card, or a default stream.
     /// - Whenever the call runs, the card can read the inputs and write the outputs at those
     ///   addresses, and no host reference to them exists.
     pub unsafe fn run_raw(&self, addresses: Buffers<u64>, stream: CUstream) -> Result<()> {

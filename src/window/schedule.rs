@@ -3,9 +3,9 @@
 use super::{Buffers, Shape};
 use crate::device::{Device, Geometry, Launch};
 use crate::{Error, Result};
-use gpu_kernels::WARP_LANES;
-use gpu_kernels::memory::{Global, VECTOR_BYTES};
 use gpu_kernels::window::{self, Args, MAX_WARPS, WINDOW};
+use widerow_engine::WARP_LANES;
+use widerow_engine::memory::{Global, VECTOR_BYTES};
 
 const OLDEST_CAPABILITY: u32 = 90;
 

@@ -1,10 +1,11 @@
-//! One call of the fast kernel on any device, with guard zones, judged by the oracle.
+//! One call of a row kernel on any device, with guard zones, judged by the oracle.
 
 use half::{bf16, f16};
 use oracle::{Fixture, Operation, Storage};
 use widerow::device::{Buffer, Device};
-use widerow::planner::{Kind, Operands, Problem, Schedule, WORKSPACE_BYTES, Workspace};
-use widerow::{DType, Result};
+use widerow::engine::Compiled;
+use widerow::planner::{Problem, Schedule, Workspace};
+use widerow::{AddRmsNorm, Call, DType, Kind, NormOptions, Op, Result, Rows, Vector};
 
 pub const KINDS: [Kind; 4] = [Kind::RmsSoftmax, Kind::Softmax, Kind::LogSoftmax, Kind::RmsNorm];
 pub const TYPES: [(DType, DType); 5] = [
@@ -35,6 +36,18 @@ fn decode(dtype: DType, bytes: &[u8]) -> Vec<f32> {
     bytes.chunks(dtype.bytes()).map(value).collect()
 }
 
+fn rounded(dtype: DType, values: &[f32]) -> Vec<f32> {
+    decode(dtype, &encode(dtype, values))
+}
+
+fn storage(dtype: DType) -> Storage {
+    match dtype {
+        DType::F16 => Storage::F16,
+        DType::Bf16 => Storage::Bf16,
+        _ => Storage::F32,
+    }
+}
+
 /// Where a matrix lies in its buffer, in elements.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Placement {
@@ -46,22 +59,41 @@ pub struct Placement {
 pub struct Case {
     pub problem: Problem,
     pub values: Vec<f32>,
+    /// The second input of `add_rms_norm`.
+    pub residual: Vec<f32>,
     pub scalar: f32,
     /// Temperatures or weights.
     pub side: Option<(DType, Vec<f32>)>,
-    pub x: Placement,
+    pub options: NormOptions,
+    pub x: [Placement; 2],
     /// `None` for in place.
-    pub y: Option<Placement>,
+    pub y: Option<[Placement; 2]>,
 }
 
-pub fn problem(kind: Kind, (input, output): (DType, DType), rows: u64, cols: u32) -> Problem {
-    Problem { kind, input, output, rows, cols, batch_invariant: false }
+pub fn problem(kind: Kind, types: (DType, DType), rows: u64, cols: u32) -> Problem {
+    problem_of(kind.compiled(), types, rows, cols)
+}
+
+pub fn problem_of(
+    op: &'static Compiled,
+    (input, output): (DType, DType),
+    rows: u64,
+    cols: u32,
+) -> Problem {
+    Problem { output, ..Problem::new(op, input, rows, cols) }
+}
+
+/// Every operation with every pair of types that it takes.
+pub fn operations_and_types() -> Vec<(&'static Compiled, (DType, DType))> {
+    let all = widerow::OPERATIONS.into_iter().flat_map(|op| TYPES.map(|types| (op, types)));
+    all.filter(|(op, types)| op.signature.widens || types.0 == types.1).collect()
 }
 
 struct Placed {
     buffer: Buffer,
     start: usize,
     pitch: usize,
+    dtype: DType,
 }
 
 impl Placed {
@@ -70,37 +102,69 @@ impl Placed {
         let pitch = (problem.cols as usize + place.padding) * dtype.bytes();
         let buffer = device.allocate(start + problem.rows as usize * pitch + GUARD).unwrap();
         buffer.fill(0, buffer.bytes(), POISON).unwrap();
-        Self { buffer, start, pitch }
+        Self { buffer, start, pitch, dtype }
     }
 
-    fn address(&self) -> u64 {
-        self.buffer.address() + self.start as u64
+    fn write(&self, cols: u32, values: &[f32]) {
+        let mut bytes = vec![POISON; self.buffer.bytes()];
+        for (row, values) in values.chunks(cols as usize).enumerate() {
+            let encoded = encode(self.dtype, values);
+            bytes[self.start + row * self.pitch..][..encoded.len()].copy_from_slice(&encoded);
+        }
+        self.buffer.write(0, &bytes).unwrap();
+    }
+
+    /// The matrix, dense. Panics if anything round it was written.
+    fn read(&self, Problem { rows, cols, .. }: Problem) -> Vec<f32> {
+        let mut bytes = vec![0u8; self.buffer.bytes()];
+        self.buffer.read(0, &mut bytes).unwrap();
+        let mut values = Vec::new();
+        for row in 0..rows as usize {
+            let row =
+                &mut bytes[self.start + row * self.pitch..][..cols as usize * self.dtype.bytes()];
+            values.extend(decode(self.dtype, row));
+            row.fill(POISON);
+        }
+        assert!(bytes.iter().all(|&byte| byte == POISON), "a guard zone was written");
+        values
+    }
+
+    fn rows(&self) -> Rows {
+        let stride = self.pitch / self.dtype.bytes();
+        Rows::new(self.buffer.address() + self.start as u64, stride as u64, self.dtype)
     }
 }
 
 /// A case's buffers on a device.
 pub struct Loaded<'a> {
     case: &'a Case,
-    x: Placed,
-    y: Option<Placed>,
+    inputs: Vec<Placed>,
+    outputs: Option<Vec<Placed>>,
     _side: Buffer,
-    pub operands: Operands,
-}
-
-/// A workspace whose status is its last word.
-pub fn workspace(device: &dyn Device) -> (Buffer, Workspace) {
-    let buffer = device.allocate(WORKSPACE_BYTES + 4).unwrap();
-    let address = buffer.address();
-    (buffer, Workspace { address, status: address + WORKSPACE_BYTES as u64 })
+    pub call: Call,
 }
 
 impl Case {
     pub fn new(problem: Problem, fixture: Fixture, seed: u64) -> Self {
-        let matrix = fixture.generate(problem.rows as usize, problem.cols as usize, seed);
-        let scalar =
-            if matches!(problem.kind, Kind::RmsSoftmax | Kind::RmsNorm) { 1e-5 } else { 0.7 };
-        let (x, y) = (Placement::default(), Some(Placement::default()));
-        Self { problem, values: matrix.values().to_vec(), scalar, side: None, x, y }
+        let matrix = |fixture: Fixture, seed| {
+            fixture.generate(problem.rows as usize, problem.cols as usize, seed).values().to_vec()
+        };
+        let adds = problem.op == AddRmsNorm::COMPILED;
+        Self {
+            problem,
+            values: matrix(fixture, seed),
+            residual: if adds { matrix(fixture, !seed) } else { Vec::new() },
+            scalar: if problem.op.name.contains("rms") { 1e-5 } else { 0.7 },
+            side: None,
+            options: NormOptions::PLAIN,
+            x: Default::default(),
+            y: Some(Default::default()),
+        }
+    }
+
+    /// `None` for `add_rms_norm`.
+    pub fn kind(&self) -> Option<Kind> {
+        KINDS.into_iter().find(|kind| kind.compiled() == self.problem.op)
     }
 
     pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
@@ -108,61 +172,86 @@ impl Case {
     }
 
     pub fn load(&self, device: &dyn Device) -> Loaded<'_> {
-        let Problem { input, output, cols, .. } = self.problem;
-        let x = Placed::new(device, self.problem, input, self.x);
-        for (row, values) in self.values.chunks(cols as usize).enumerate() {
-            x.buffer.write(x.start + row * x.pitch, &encode(input, values)).unwrap();
+        let Self { problem, scalar, options, .. } = *self;
+        let place = |dtype, places: [Placement; 2]| -> Vec<_> {
+            let used = &places[..problem.op.signature.matrices_in() as usize];
+            used.iter().map(|&place| Placed::new(device, problem, dtype, place)).collect()
+        };
+        let (inputs, outputs) =
+            (place(problem.input, self.x), self.y.map(|y| place(problem.output, y)));
+        for (input, values) in inputs.iter().zip([&self.values, &self.residual]) {
+            input.write(problem.cols, values);
         }
-        let y = self.y.map(|place| Placed::new(device, self.problem, output, place));
         let (side_dtype, side_values) = self.side.clone().unwrap_or((DType::F32, Vec::new()));
         let side = Buffer::upload(device, &encode(side_dtype, &side_values)).unwrap();
-        let target = y.as_ref().unwrap_or(&x);
-        let operands = Operands {
-            x: x.address(),
-            y: target.address(),
-            x_stride: (x.pitch / input.bytes()) as u64,
-            y_stride: (target.pitch / output.bytes()) as u64,
-            scalar: self.scalar,
-            side: if self.side.is_some() { side.address() } else { 0 },
-            side_dtype,
+        // SAFETY: the buffer holds them, and lives as long as the call.
+        let vector = self
+            .side
+            .as_ref()
+            .map(|_| unsafe { Vector::from_raw(side.address(), side_values.len(), side_dtype) });
+        let (x, y) = (&inputs, outputs.as_ref().unwrap_or(&inputs));
+        let call = match self.kind() {
+            Some(Kind::RmsNorm) => Op::RmsNormWith { weight: vector, eps: scalar, options }
+                .call(x[0].rows(), y[0].rows()),
+            Some(kind) => Op::from_parameters(kind, scalar, vector).call(x[0].rows(), y[0].rows()),
+            None => AddRmsNorm::new(vector, scalar)
+                .options(options)
+                .call([x[0].rows(), x[1].rows()], [y[0].rows(), y[1].rows()]),
         };
-        Loaded { case: self, x, y, _side: side, operands }
+        call.check(&problem).unwrap();
+        Loaded { case: self, inputs, outputs, _side: side, call }
     }
 
     pub fn run(
         &self,
         device: &dyn Device,
         schedule: &Schedule,
-        workspace: Workspace,
+        workspace: &Workspace,
     ) -> Result<Vec<f32>> {
         let loaded = self.load(device);
         // SAFETY: the buffers fit the problem, and outlive the wait.
-        unsafe { device.run(&[schedule.launch(&loaded.operands, workspace, true)])? };
+        unsafe { device.run(&[schedule.launch(&loaded.call, workspace.mailboxes(), true)?])? };
         Ok(loaded.output())
     }
 
     /// The oracle's complaint about one row of an output, if it has one.
     pub fn judge_row(&self, output: &[f32], row: usize) -> std::result::Result<(), String> {
-        let Problem { kind, input, cols, .. } = self.problem;
+        let Problem { input, cols, .. } = self.problem;
         let range = row * cols as usize..(row + 1) * cols as usize;
-        let side =
-            self.side.as_ref().map(|(dtype, values)| decode(*dtype, &encode(*dtype, values)));
+        let mut x = rounded(input, &self.values[range.clone()]);
+        if self.kind().is_none() {
+            x = oracle::residual_sum(
+                &x,
+                &rounded(input, &self.residual[range.clone()]),
+                storage(input),
+            );
+            let h = &output[self.values.len()..][range.clone()];
+            if let Some(col) =
+                h.iter().zip(&x).position(|(h, x)| h != x && !(h.is_nan() && x.is_nan()))
+            {
+                return Err(format!("h is {} at row {row}, column {col}, not {}", h[col], x[col]));
+            }
+        }
+        let side = self.side.as_ref().map(|(dtype, values)| rounded(*dtype, values));
+        let weight: Option<Vec<_>> =
+            side.as_ref().map(|side| side.iter().map(|w| w + self.options.weight_offset).collect());
+        let late_weight = weight.as_deref().filter(|_| self.options.round_before_weight);
         let eps = f64::from(self.scalar);
         let temperature = || side.as_ref().map_or(eps, |temperatures| temperatures[row].into());
-        let operation = match kind {
-            Kind::RmsSoftmax => Operation::RmsSoftmax { eps },
-            Kind::Softmax => Operation::Softmax { temperature: temperature() },
-            Kind::LogSoftmax => Operation::LogSoftmax { temperature: temperature() },
-            Kind::RmsNorm => Operation::RmsNorm { weight: side.as_deref(), eps },
+        let operation = match self.kind() {
+            Some(Kind::RmsSoftmax) => Operation::RmsSoftmax { eps },
+            Some(Kind::Softmax) => Operation::Softmax { temperature: temperature() },
+            Some(Kind::LogSoftmax) => Operation::LogSoftmax { temperature: temperature() },
+            _ => Operation::RmsNorm {
+                weight: weight.as_deref().filter(|_| late_weight.is_none()),
+                eps,
+            },
         };
-        let storage = match self.problem.output {
-            DType::F16 => Storage::F16,
-            DType::Bf16 => Storage::Bf16,
-            _ => Storage::F32,
-        };
-        let reference =
-            operation.reference(&decode(input, &encode(input, &self.values[range.clone()])));
-        let verdict = reference.unwrap().check(row, &output[range], storage);
+        let mut reference = operation.reference(&x).unwrap();
+        if let Some(weight) = late_weight {
+            reference = reference.rounded_then_weighted(storage(input), weight);
+        }
+        let verdict = reference.check(row, &output[range], storage(self.problem.output));
         verdict.map(drop).map_err(|mismatch| mismatch.to_string())
     }
 
@@ -171,10 +260,11 @@ impl Case {
         &self,
         device: &dyn Device,
         schedule: &Schedule,
-        workspace: Workspace,
+        workspace: &Workspace,
     ) -> Vec<f32> {
+        let Self { problem, scalar, options, x, y, .. } = self;
         let context =
-            format!("{:?} {:?} {:?} {:?}", self.problem, schedule.design(), self.x, self.y);
+            format!("{problem:?} {:?} {scalar:e} {options:?} {x:?} {y:?}", schedule.design());
         let output = self
             .run(device, schedule, workspace)
             .unwrap_or_else(|error| panic!("{error}: {context}"));
@@ -186,20 +276,10 @@ impl Case {
 }
 
 impl Loaded<'_> {
-    /// Y, dense. Panics if anything round it was written.
+    /// The output matrices, dense, one after the other.
     pub fn output(&self) -> Vec<f32> {
-        let Problem { output, rows, cols, .. } = self.case.problem;
-        let y = self.y.as_ref().unwrap_or(&self.x);
-        let mut bytes = vec![0u8; y.buffer.bytes()];
-        y.buffer.read(0, &mut bytes).unwrap();
-        let mut values = Vec::new();
-        for row in 0..rows as usize {
-            let row = &mut bytes[y.start + row * y.pitch..][..cols as usize * output.bytes()];
-            values.extend(decode(output, row));
-            row.fill(POISON);
-        }
-        assert!(bytes.iter().all(|&byte| byte == POISON), "a guard zone was written");
-        values
+        let outputs = self.outputs.as_ref().unwrap_or(&self.inputs);
+        outputs.iter().flat_map(|output| output.read(self.case.problem)).collect()
     }
 }
 

@@ -1,13 +1,9 @@
 //! What the planner chooses, on an emulated card of an H100's size.
 
-use crate::case::{KINDS, TYPES, problem};
-use std::collections::HashSet;
-use widerow::device::{Device, Emulated};
-use widerow::planner::{
-    Form, Kind, MAX_COLS, MAX_ROWS, Problem, Route, choose, designs, every_design, explore,
-    features,
-};
-use widerow::{DType, Error};
+use crate::case::{TYPES, problem};
+use widerow::device::Emulated;
+use widerow::planner::{Form, MAX_COLS, MAX_ROWS, Problem, Route, choose};
+use widerow::{DType, Error, Kind};
 
 fn hopper() -> Emulated {
     let model = emulator::Device {
@@ -34,35 +30,6 @@ fn each_part_is_chosen_where_it_wins() {
 }
 
 #[test]
-fn an_exhaustive_search_has_once_each_design_that_a_walk_can_reach() {
-    let (device, mut random) = (hopper(), fastrand::Rng::with_seed(0));
-    for (kind, rows, cols) in
-        [(Kind::RmsSoftmax, 16, 131_072), (Kind::Softmax, 1024, 50257), (Kind::RmsNorm, 1024, 8192)]
-    {
-        let problem = problem(kind, TYPES[0], rows, cols);
-        let every = every_design(device.properties(), &problem);
-        let distinct: HashSet<_> = every.iter().collect();
-        assert_eq!(distinct.len(), every.len());
-        for _ in 0..20 {
-            let cost = |_| Ok::<_, Error>(Some(random.f64()));
-            for (design, _) in explore(device.properties(), &problem, cost).unwrap() {
-                assert!(distinct.contains(&design), "{design:?}");
-            }
-        }
-    }
-}
-
-#[test]
-fn a_batch_of_many_waves_is_not_staggered() {
-    for (kind, types, batch_invariant) in
-        [(Kind::Softmax, TYPES[2], false), (Kind::RmsSoftmax, TYPES[0], true)]
-    {
-        let problem = Problem { batch_invariant, ..problem(kind, types, 2048, 128_256) };
-        assert_eq!(choose(&hopper(), problem).unwrap().design().stagger_cycles, 0);
-    }
-}
-
-#[test]
 fn a_batch_invariant_plan_prefetches_for_its_real_batch() {
     let eighths = |rows, cols| {
         let problem = problem(Kind::Softmax, TYPES[0], rows, cols);
@@ -72,32 +39,6 @@ fn a_batch_invariant_plan_prefetches_for_its_real_batch() {
     assert_eq!(eighths(1, 131_072), Some(0));
     assert_eq!(eighths(8, 131_072), None);
     assert!(eighths(65536, 4096) > Some(0));
-}
-
-#[test]
-fn only_a_large_output_is_evicted() {
-    let evicts = |rows| {
-        let problem = problem(Kind::RmsNorm, TYPES[2], rows, 8192);
-        choose(&hopper(), problem).unwrap().design().evicts_output
-    };
-    assert_eq!([1, 16, 64, 1024].map(evicts), [false, false, false, true]);
-}
-
-#[test]
-fn the_model_is_never_far_from_what_it_was_fitted_on() {
-    let device = hopper();
-    let shapes =
-        [1, 7, 1000, MAX_ROWS.into()].map(|rows| [1, 33, 50257, 1 << 21].map(|cols| (rows, cols)));
-    for (index, (rows, cols)) in shapes.concat().into_iter().enumerate() {
-        let problem = problem(KINDS[index % 3], TYPES[index % 5], rows, cols);
-        let mut held = designs(device.properties(), &problem);
-        held.retain(|design| design.form != Form::Streamed);
-        assert!(!held.is_empty());
-        for design in held {
-            let features = features(device.properties(), &problem, &design);
-            assert!(features.iter().all(|value| value.abs() <= 8.0), "{design:?}: {features:?}");
-        }
-    }
 }
 
 #[test]

@@ -1,7 +1,5 @@
-//! One row of `f32`, transformed in place by loops that the compiler vectorises.
+//! Loops over one row of `f32` that the compiler vectorises.
 
-use crate::op::is_valid_scalar;
-use crate::{Op, Temperature};
 use std::f32::consts::LOG2_E;
 
 /// Independent accumulators, enough to fill a vector unit's pipeline.
@@ -9,95 +7,32 @@ const LANES: usize = 16;
 /// Terms added in `f32` before their sum joins an `f64`, so that error does not grow with width.
 const RUN: usize = 8 * LANES;
 
-/// Applies a checked operation to the row of that index.
-pub fn apply(op: Op<&[f32]>, index: usize, row: &mut [f32]) {
+/// Runs `work`, which must be inlined with all its loops, on the widest vectors that the processor
+/// has. The bits are the same on any.
+#[inline(always)]
+pub fn vectorised(work: impl FnOnce()) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2(work: impl FnOnce()) {
+            work();
+        }
         // SAFETY: this processor has the feature.
-        return unsafe { apply_with_avx2(op, index, row) };
+        return unsafe { with_avx2(work) };
     }
-    apply_inline(op, index, row);
-}
-
-/// The same loops and the same bits, with vectors twice as wide.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-fn apply_with_avx2(op: Op<&[f32]>, index: usize, row: &mut [f32]) {
-    apply_inline(op, index, row);
-}
-
-#[inline(always)]
-fn apply_inline(op: Op<&[f32]>, index: usize, row: &mut [f32]) {
-    let of_row = |temperature: Temperature<&[f32]>| match temperature {
-        Temperature::All(temperature) => temperature,
-        Temperature::PerRow(temperatures) => temperatures[index],
-    };
-    match op {
-        Op::RmsSoftmax { eps } => {
-            let (maximum, scale) = (maximum(row), rms_scale(row, eps));
-            update(row, |x| (x - maximum) * scale);
-            softmax(row);
-        }
-        Op::Softmax { temperature } => {
-            temper(row, of_row(temperature));
-            softmax(row);
-        }
-        Op::LogSoftmax { temperature } => {
-            temper(row, of_row(temperature));
-            let log_mass = sum(row, exp).ln() as f32;
-            update(row, |argument| argument - log_mass);
-        }
-        Op::RmsNorm { weight, eps } => {
-            let scale = rms_scale(row, eps);
-            match weight {
-                Some(weight) => row.iter_mut().zip(weight).for_each(|(x, w)| *x = *x * scale * w),
-                None => update(row, |x| x * scale),
-            }
-        }
-    }
-}
-
-/// `(x - max(x)) / temperature`. A bad row is left with a NaN, which its mass then spreads.
-#[inline(always)]
-fn temper(row: &mut [f32], temperature: f32) {
-    let maximum = maximum(row);
-    if !is_valid_scalar(temperature) {
-        row.fill(f32::NAN);
-    } else if temperature > 0.0 {
-        update(row, |x| (x - maximum) / temperature);
-    } else {
-        let first = row.iter().position(|&x| x == maximum);
-        update(row, |x| if (x - maximum).is_nan() { f32::NAN } else { f32::NEG_INFINITY });
-        if let Some(first) = first.filter(|_| maximum.is_finite()) {
-            row[first] = 0.0;
-        }
-    }
-}
-
-#[inline(always)]
-fn softmax(arguments: &mut [f32]) {
-    update(arguments, exp);
-    let mass = sum(arguments, |exponential| exponential) as f32;
-    update(arguments, |exponential| exponential / mass);
-}
-
-#[inline(always)]
-fn rms_scale(row: &[f32], eps: f32) -> f32 {
-    // Rounded to `f32` so that it overflows where the kernels' does.
-    let energy = sum(row, |x| x * x) as f32;
-    (f64::from(energy) / row.len() as f64 + f64::from(eps)).sqrt().recip() as f32
+    work();
 }
 
 /// Skips NaN.
 #[inline(always)]
-fn maximum(row: &[f32]) -> f32 {
+pub fn maximum(row: &[f32]) -> f32 {
     // Unlike `f32::max`, this is one instruction.
     let larger = |best: f32, x: f32| if x > best { x } else { best };
     fold_lanes(row, f32::NEG_INFINITY, larger).into_iter().fold(f32::NEG_INFINITY, larger)
 }
 
 #[inline(always)]
-fn sum(row: &[f32], term: impl Fn(f32) -> f32) -> f64 {
+pub fn sum(row: &[f32], term: impl Fn(f32) -> f32) -> f64 {
     let mut totals = [0.0; LANES];
     for run in row.chunks(RUN) {
         let lanes = fold_lanes(run, 0.0, |sum, x| sum + term(x));
@@ -118,14 +53,14 @@ fn fold_lanes(values: &[f32], start: f32, step: impl Fn(f32, f32) -> f32) -> [f3
 }
 
 #[inline(always)]
-fn update(row: &mut [f32], function: impl Fn(f32) -> f32) {
+pub fn update(row: &mut [f32], function: impl Fn(f32) -> f32) {
     row.iter_mut().for_each(|x| *x = function(*x));
 }
 
 /// `e^x` for `x <= 0` or NaN, without the call that would keep a loop scalar. Subnormal results
 /// become zero.
 #[inline(always)]
-fn exp(x: f32) -> f32 {
+pub fn exp(x: f32) -> f32 {
     const LN_SMALLEST_NORMAL: f32 = -87.336_54;
     /// Adding this rounds to an integer, and leaves that integer in the low bits.
     const ROUNDER: f32 = (3 << 22) as f32;
@@ -147,7 +82,7 @@ fn exp(x: f32) -> f32 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Kind;
+    use crate::{DType, Kind, Op};
 
     #[test]
     fn the_bits_do_not_depend_on_the_vector_unit() {
@@ -155,8 +90,11 @@ mod tests {
         for kind in [Kind::RmsSoftmax, Kind::Softmax, Kind::LogSoftmax, Kind::RmsNorm] {
             let op = Op::from_parameters(kind, 0.7, None);
             let (mut widest, mut baseline) = (row.clone(), row.clone());
-            apply(op, 0, &mut widest);
-            apply_inline(op, 0, &mut baseline);
+            vectorised(
+                #[inline(always)]
+                || op.apply(0, DType::F32, &mut widest),
+            );
+            op.apply(0, DType::F32, &mut baseline);
             assert_eq!(widest, baseline);
         }
     }

@@ -1,6 +1,7 @@
 //! Weights and temperatures on a card.
 
 use crate::DType;
+#[cfg(feature = "cust")]
 use cust::memory::{DeviceCopy, DeviceSlice};
 use std::marker::PhantomData;
 
@@ -8,12 +9,26 @@ use std::marker::PhantomData;
 /// the input's type.
 #[derive(Clone, Copy, Debug)]
 pub struct Vector<'a> {
-    pub(super) address: u64,
-    pub(super) len: usize,
-    pub(super) dtype: DType,
+    pub(crate) address: u64,
+    pub(crate) len: usize,
+    pub(crate) dtype: DType,
+    /// Whether it comes from a slice, which can outlive its buffer, and not from a promise.
+    #[cfg_attr(not(feature = "cust"), expect(dead_code))]
+    pub(crate) from_slice: bool,
     buffer: PhantomData<&'a ()>,
 }
 
+impl Vector<'_> {
+    /// A vector in memory that `cust` does not own.
+    ///
+    /// # Safety
+    /// The card can read `len` such elements at `address`, whenever a call that was given them runs.
+    pub unsafe fn from_raw(address: u64, len: usize, dtype: DType) -> Self {
+        Self { address, len, dtype, from_slice: false, buffer: PhantomData }
+    }
+}
+
+#[cfg(feature = "cust")]
 impl<'a> Vector<'a> {
     /// A vector of `f32`.
     pub fn f32(values: &'a DeviceSlice<f32>) -> Self {
@@ -30,16 +45,8 @@ impl<'a> Vector<'a> {
         Self::borrow(bits, DType::Bf16)
     }
 
-    /// A vector in memory that `cust` does not own.
-    ///
-    /// # Safety
-    /// The card can read `len` such elements at `address`, whenever a call that was given them runs.
-    pub unsafe fn from_raw(address: u64, len: usize, dtype: DType) -> Self {
-        Self { address, len, dtype, buffer: PhantomData }
-    }
-
     fn borrow<T: DeviceCopy>(values: &'a DeviceSlice<T>, dtype: DType) -> Self {
-        // SAFETY: the slice is device memory, with elements of that size.
-        unsafe { Self::from_raw(values.as_device_ptr().as_raw(), values.len(), dtype) }
+        let (address, len) = (values.as_device_ptr().as_raw(), values.len());
+        Self { address, len, dtype, from_slice: true, buffer: PhantomData }
     }
 }

@@ -1,0 +1,24 @@
+//! The operations, a file each: its parameters' checks, its loop for the CPU, and its typed call.
+
+mod add_rms_norm;
+mod log_softmax;
+mod op;
+mod rms_norm;
+mod rms_softmax;
+mod softmax;
+
+pub use add_rms_norm::AddRmsNorm;
+pub use op::{Kind, Op};
+pub use rms_norm::NormOptions;
+pub use softmax::Temperature;
+
+use widerow_engine::Compiled;
+
+/// Every operation of the library.
+pub const OPERATIONS: [&Compiled; 5] = [
+    Kind::RmsSoftmax.compiled(),
+    Kind::Softmax.compiled(),
+    Kind::LogSoftmax.compiled(),
+    Kind::RmsNorm.compiled(),
+    AddRmsNorm::COMPILED,
+];
