@@ -1,4 +1,5 @@
-//! Lists the workspace's sources for embedding, so that a record keeps what its binary was made from.
+//! Embeds the PTX that only the command needs, and the workspace's sources, so that a record keeps
+//! what its binary was made from.
 
 use anyhow::Result;
 use std::fmt::Write;
@@ -6,13 +7,23 @@ use std::path::Path;
 use std::{env, fs};
 use walkdir::WalkDir;
 
-const PACKAGES: [&str; 6] =
-    ["", "emulator", "gpu-kernels", "host", "oracle", "patches/find_cuda_helper"];
-const PARTS: [&str; 6] =
-    ["Cargo.lock", "Cargo.toml", "build", "build.rs", "rust-toolchain.toml", "src"];
+const PACKAGES: [&str; 8] = [
+    "",
+    "builder",
+    "emulator",
+    "engine",
+    "gpu-kernels",
+    "host",
+    "oracle",
+    "patches/find_cuda_helper",
+];
+const PARTS: [&str; 5] = ["Cargo.lock", "Cargo.toml", "build.rs", "rust-toolchain.toml", "src"];
 const ENDINGS: [&str; 4] = ["css", "lock", "rs", "toml"];
 
 fn main() -> Result<()> {
+    let kernels = widerow_builder::Build::new("../gpu-kernels").cuda_std_atomics();
+    kernels.modules(["probes", "protocol", "window_probes"]).shipped("../ptx").embed();
+
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
     let parts = PACKAGES.iter().flat_map(|package| PARTS.map(|it| root.join(package).join(it)));
     let mut table = String::from("&[\n");

@@ -1,7 +1,7 @@
 //! The `widerow` command.
 
 use clap::Parser;
-use host::commands::{info, run, search, window};
+use host::commands::{info, ptx, run, search, window};
 use host::measure::console::{self, Stdout};
 use host::measure::memory;
 use host::study::family::FAMILIES;
@@ -16,11 +16,13 @@ enum Command {
     Run(run::Options),
     /// Name the GPU, or say why there is none
     Info,
+    /// Print a kernel's PTX
+    Ptx(ptx::Options),
     /// Validate every candidate, tune each family, and time the winners
     Sweep(sweep::Options),
     /// Add traces, sanitizers, counters, node counts and barrier tests to a sweep's record
     Evidence(evidence::Options),
-    /// Time the fast kernel's layouts and settings beside the planner's choice, as CSV
+    /// Time an operation's layouts beside the planner's choice, as CSV
     Search(search::Options),
     /// Write a record's HTML page and Markdown summary
     Report(report::Options),
@@ -57,6 +59,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
         command,
         Command::Run(_)
             | Command::Info
+            | Command::Ptx(_)
             | Command::Report(_)
             | Command::Compare(_)
             | Command::Export(_)
@@ -67,6 +70,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Run(options) => run::run(&options, out),
         Command::Info => info::run(out),
+        Command::Ptx(options) => ptx::run(&options, out),
         Command::Sweep(options) => sweep::run(&options, FAMILIES, out),
         Command::Evidence(options) => evidence::run(&options, out),
         Command::Exercise(options) => evidence::exercise::run(&options, FAMILIES),

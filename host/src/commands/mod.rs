@@ -1,6 +1,7 @@
 //! The subcommands that stand apart from the study, such as those that users run on their files.
 
 pub mod info;
+pub mod ptx;
 pub mod run;
 pub mod search;
 pub mod window;

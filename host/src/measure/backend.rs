@@ -31,7 +31,7 @@ pub struct Card {
 impl Card {
     /// The first card that `CUDA_VISIBLE_DEVICES` leaves visible.
     pub fn open() -> widerow::Result<Self> {
-        let gpu = Gpu::new(0)?;
+        let gpu = Gpu::with_ptx(0, super::ptx::OWN)?;
         Ok(Self { queue: Queue::new(&gpu)?, gpu })
     }
 }

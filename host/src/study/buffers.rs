@@ -3,12 +3,12 @@
 use crate::study::staging::Staging;
 use anyhow::{Result, bail};
 use bytemuck::Pod;
-use gpu_kernels::memory::Global;
 use gpu_kernels::protocol::{Args, MAX_TILES_PER_ROW};
 use oracle::{PROTOCOL_EPS, Quantity};
 use rayon::prelude::*;
 use std::fmt;
 use widerow::device::{Buffer, Device, Gpu};
+use widerow::engine::memory::Global;
 
 /// Four of these bytes make a NaN, which exposes an unwritten output or a read from a guard zone.
 const POISON: u8 = 0xff;

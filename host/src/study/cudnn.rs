@@ -2,13 +2,13 @@
 
 use crate::study::buffers::Shape;
 use anyhow::{Context, Result, anyhow, ensure};
-use gpu_kernels::memory::Global;
 use libloading::Library;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use widerow::cust::sys;
 use widerow::device::{Gpu, Queue};
+use widerow::engine::memory::Global;
 
 const NAME: &str = "libcudnn.so.9";
 // From `cudnn_graph.h` and `cudnn_ops.h`.

@@ -4,10 +4,11 @@ use super::nvml;
 use super::record::{self, CardModel, Folder, Outcome, Run, Validation};
 use crate::measure::backend::{Backend, Card, Choice};
 use crate::measure::checksum::sha256;
+use crate::measure::ptx;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
-use widerow::device::{Device, Ptx};
+use widerow::device::{self, Device};
 
 /// Opens the kind of device that a record was made on, provided that this build has the record's
 /// kernels and the card is of its model.
@@ -41,8 +42,10 @@ pub fn same_device(folder: &Folder) -> Result<Backend> {
 }
 
 pub fn ptx_hashes(capability: u32) -> BTreeMap<String, String> {
-    let loaded = Ptx::all().iter().filter_map(|ptx| Ptx::select(ptx.kernel, capability));
-    loaded.map(|ptx| (ptx.kernel.to_owned(), sha256(ptx.text))).collect()
+    // A later generation's text of a kernel replaces an earlier one's.
+    let usable = ptx::ALL.iter().filter(|module| module.capability <= capability);
+    let kernels = usable.sorted_by_key(|module| module.capability).flat_map(device::split);
+    kernels.map(|(name, text)| (name.to_owned(), sha256(text))).collect()
 }
 
 pub fn card_model(card: &Card) -> CardModel {

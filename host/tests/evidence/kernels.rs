@@ -1,7 +1,6 @@
 //! The checkers, shown kernels that are right and kernels that are not.
 
 use crate::assert_mentions;
-use gpu_kernels::Kernel;
 use gpu_kernels::protocol::{Args, SCRATCH_BYTES, local1::LOCAL1};
 use host::measure::backend::Backend;
 use host::study::buffers::Shape;
@@ -12,6 +11,7 @@ use host::study::record::evidence::{Order, Trace};
 use host::study::record::{Candidate, Run};
 use std::cell::Cell;
 use widerow::device::{Geometry, Launch};
+use widerow::engine::Kernel;
 
 fn harness(families: &[Family]) -> Harness<'_> {
     let (widerow_version, started_utc, settings, card, ptx_sha256) = Default::default();
@@ -93,7 +93,7 @@ fn one_bad_replay_of_one_row_is_counted() {
     fn flaky(args: &Args) {
         let call = THREADS_RUN.replace(THREADS_RUN.get() + 1) / (4 * 32);
         if (call, emulator::thread::block_index()) != (7 + 9, 2) {
-            (LOCAL1.body)(args);
+            LOCAL1.body()(args);
         }
     }
     let families = [Family {
@@ -101,7 +101,7 @@ fn one_bad_replay_of_one_row_is_counted() {
             let mut geometry = Geometry::new(4, 32);
             geometry.shared_bytes = SCRATCH_BYTES;
             let args = request.buffers.arguments(request.tile);
-            let launch = Launch::new(Kernel { body: flaky, ..LOCAL1 }, geometry, args);
+            let launch = Launch::new(Kernel::new(LOCAL1.name, flaky), geometry, args);
             // SAFETY: the emulator checks every access.
             Ok(Planned::Ready(unsafe { Plan::new(request, vec![launch], None) }))
         },

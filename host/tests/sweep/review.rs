@@ -14,7 +14,6 @@ use host::study::selection;
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
-use widerow::device::Ptx;
 
 fn card(name: &str) -> CardModel {
     CardModel { name: name.into(), capability: 90, ..CardModel::default() }
@@ -23,7 +22,7 @@ fn card(name: &str) -> CardModel {
 /// A finished study, with a measurement on a new grant for each of `retained_ns`.
 fn study(path: &Path, card_name: &str, retained_ns: &[u64]) -> Study {
     let study = create(path, None);
-    let hash = |kernel| sha256(Ptx::select(kernel, 90).unwrap().text);
+    let hash = |kernel| sha256(host::measure::ptx::ALL.text(kernel, 90).unwrap());
     let run = Run {
         card: Some(card(card_name)),
         ptx_sha256: [("retained".into(), hash("retained")), ("unused".into(), "0".into())].into(),

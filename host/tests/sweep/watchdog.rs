@@ -2,13 +2,13 @@
 
 use crate::{assert_mentions, random};
 use emulator::{Schedule, Stall};
-use gpu_kernels::Kernel;
-use gpu_kernels::barrier::Watchdog;
 use gpu_kernels::protocol::retained::{BARRIER_WORDS, RETAINED, ROW_RETAINED};
 use gpu_kernels::protocol::{Args, retained_shared_bytes};
 use host::study::buffers::{Buffers, HostCopy};
 use oracle::{PROTOCOL_EPS, Reference};
 use widerow::device::{Buffer, Device, Emulated, Geometry, Launch};
+use widerow::engine::Kernel;
+use widerow::engine::Watchdog;
 
 const TILE: u32 = 64;
 const TILES: u32 = 3;
@@ -61,7 +61,7 @@ impl Row {
 fn short_of_a_block() -> [(Kernel<Args>, Kernel<Args>, u32); 2] {
     let skip_last_block = |args: &Args| {
         if emulator::thread::block_index() != TILES - 1 {
-            (RETAINED.body)(args);
+            RETAINED.body()(args);
         }
     };
     [

@@ -3,8 +3,6 @@
 use crate::{answer, assert_mentions, candidate, family, random};
 use anyhow::Result;
 use emulator::thread;
-use gpu_kernels::Kernel;
-use gpu_kernels::memory::Global;
 use gpu_kernels::protocol::Args;
 use host::measure::backend::{Backend, Choice};
 use host::study::buffers::Buffers;
@@ -14,6 +12,8 @@ use host::study::sweep::{self, Options};
 use host::study::validate::{Checker, Subject};
 use std::cell::Cell;
 use widerow::device::{Emulated, Geometry, Launch};
+use widerow::engine::Kernel;
+use widerow::engine::memory::Global;
 
 #[derive(Clone, Copy)]
 struct Sabotage {

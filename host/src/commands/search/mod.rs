@@ -13,13 +13,14 @@ use problems::{Case, Op, Problems, Type};
 use serde::Serialize;
 use std::collections::HashMap;
 use std::io::Write;
-use widerow::device::Device;
-use widerow::planner::{self, Problem};
+use widerow::device::{Device, Geometry};
+use widerow::engine::WARP_LANES;
+use widerow::planner::{self, Design, Problem, Route};
 
-/// How many of the fastest designs are timed again beside the planner's.
-const FINALISTS: usize = 4;
-/// Among thousands of designs, more are lucky once.
-const EXHAUSTIVE_FINALISTS: usize = 40;
+/// How many of the fastest layouts have their prefetch varied, and how many of the fastest designs
+/// are then timed again beside the planner's.
+const FINALISTS: usize = 3;
+const PREFETCH_EIGHTHS: [Option<u32>; 6] = [None, Some(0), Some(1), Some(2), Some(4), Some(8)];
 /// How many of the fastest designs `--all --cold` times cold.
 const COLD_DESIGNS: usize = 32;
 
@@ -30,7 +31,7 @@ pub struct Options {
     /// Also print every design that was tried
     #[arg(long)]
     all: bool,
-    /// Time every design that the planner could choose: up to a minute for each problem
+    /// Try every distance of prefetch with every layout, and not only with the fastest
     #[arg(long)]
     exhaustive: bool,
     /// Also time the planner's design and the fastest others on inputs that are not in L2
@@ -52,16 +53,12 @@ struct Line<'a> {
     route: String,
     blocks_per_row: u32,
     warps: u32,
-    spread: bool,
-    admits_early: bool,
-    stagger_cycles: u32,
-    pace_cycles: u32,
-    settle_cycles: u32,
-    evicts_output: bool,
+    lanes: u32,
+    staged_steps: u32,
     prefetch_eighths: Option<u32>,
+    registers: u32,
     median_us: String,
-    /// The cost model's inputs, in a line that was `tried`.
-    features: String,
+    between_us: String,
     cold_us: Option<String>,
 }
 
@@ -72,26 +69,30 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let mut csv = csv::Writer::from_writer(out);
     for case in options.problems.cases() {
         let (Case { op, dtype, rows, cols }, problem) = (case, case.problem());
-        let label = format!("{:?} {} {rows} x {cols}", problem.kind, problem.input);
-        let mut bench = Bench::new(&card, problem, options.cold).context(label.clone())?;
+        let label = format!("{} {} {rows} x {cols}", problem.op.name, problem.input);
+        let mut bench = Bench::new(&card, case, options.cold).context(label.clone())?;
         let (planned, best, mut tried) =
             search(&card, &mut bench, problem, options.exhaustive).context(label.clone())?;
-        notice!("{label}: planned {:.2} us, best of {} {:.2} us", planned.1, tried.len(), best.1);
+        let [planned_us, best_us] =
+            [planned, best].map(|it| format!("{:.2} and {:.2} us", it.warm_us, it.between_us));
+        notice!(
+            "{label}, warm and between: planned {planned_us}, best of {} {best_us}",
+            tried.len()
+        );
 
         tried.retain(|_| options.all);
         let mut cold_us = HashMap::new();
         if let Some(evictor) = &evictor {
             let fastest = [&planned, &best].into_iter().chain(tried.iter().take(COLD_DESIGNS));
-            for design in fastest.map(|&(design, _)| design).unique() {
+            for design in fastest.map(|timed| timed.design).unique() {
                 cold_us.insert(design, bench.time_cold(design, evictor).context(label.clone())?);
             }
         }
         let tried = tried.into_iter().map(|timed| ("tried", timed));
-        for (role, (design, median_us)) in
+        for (role, Timed { design, warm_us, between_us }) in
             [("planned", planned), ("best", best)].into_iter().chain(tried)
         {
             let [form, route] = design.names();
-            let features = planner::features(card.gpu.properties(), &problem, &design);
             csv.serialize(Line {
                 card: &card.gpu.properties().name,
                 op,
@@ -103,15 +104,12 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
                 route,
                 blocks_per_row: design.blocks_per_row,
                 warps: design.warps,
-                spread: design.spread,
-                admits_early: design.admits_early,
-                stagger_cycles: design.stagger_cycles,
-                pace_cycles: design.pace_cycles,
-                settle_cycles: design.settle_cycles,
-                evicts_output: design.evicts_output,
+                lanes: design.lanes,
+                staged_steps: design.staged_steps,
                 prefetch_eighths: design.prefetch_eighths,
-                median_us: format!("{median_us:.3}"),
-                features: features.iter().filter(|_| role == "tried").join(" "),
+                registers: registers(&card, &problem, &design)?,
+                median_us: format!("{warm_us:.3}"),
+                between_us: format!("{between_us:.3}"),
                 cold_us: cold_us.get(&design).map(|us| format!("{us:.3}")),
             })?;
         }
@@ -120,34 +118,54 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     Ok(())
 }
 
-/// The planner's design, the best one, and all that were tried.
+fn registers(card: &Card, problem: &Problem, design: &Design) -> Result<u32> {
+    let entry = problem.entry(design.form).context("the design has no kernel")?;
+    card.gpu
+        .resources(entry.name, Geometry::new(1, WARP_LANES))?
+        .registers
+        .context("a GPU has registers")
+}
+
+/// The planner's design, the best one, and all that were tried, the fastest first.
 fn search(
     card: &Card,
     bench: &mut Bench,
     problem: Problem,
     exhaustive: bool,
 ) -> Result<(Timed, Timed, Vec<Timed>)> {
+    let properties = card.gpu.properties();
     let planned = planner::choose(&card.gpu, problem)?.design();
-    let (mut tried, finalists) = if exhaustive {
-        let mut tried = Vec::new();
-        for design in planner::every_design(card.gpu.properties(), &problem) {
-            tried.extend(bench.time(design)?.map(|us| (design, us)));
+    let mut tried: Vec<Timed> = Vec::new();
+    let mut time = |designs: Vec<Design>| {
+        for design in designs {
+            if tried.iter().all(|timed| timed.design != design) {
+                tried.extend(bench.time(design)?);
+            }
         }
-        (tried, EXHAUSTIVE_FINALISTS)
-    } else {
-        (planner::explore(card.gpu.properties(), &problem, |design| bench.time(design))?, FINALISTS)
+        tried.sort_by(|a, b| a.total_us().total_cmp(&b.total_us()));
+        anyhow::Ok(tried.iter().map(|timed| timed.design).collect_vec())
     };
-    // The model has most to learn from a choice of its own that the walk passes by.
-    if tried.iter().all(|&(design, _)| design != planned) {
-        tried.extend(bench.time(planned)?.map(|us| (planned, us)));
-    }
-    tried.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let as_planned = |layout: Design| {
+        let registers = registers(card, &problem, &layout)?;
+        Ok(Design {
+            prefetch_eighths: planner::prefetch_eighths(properties, &problem, &layout, registers),
+            ..layout
+        })
+    };
+    let layouts = planner::designs(properties, &problem).into_iter().map(as_planned);
+    let mut layouts = time([Ok(planned)].into_iter().chain(layouts).collect::<Result<_>>()?)?;
+    layouts.truncate(if exhaustive { usize::MAX } else { FINALISTS });
+    layouts.retain(|layout| layout.route != Route::Warp);
+    let varied = |layout: Design| {
+        PREFETCH_EIGHTHS.map(|prefetch_eighths| Design { prefetch_eighths, ..layout })
+    };
+    let fastest = time(layouts.into_iter().flat_map(varied).collect())?;
 
     // The least of many noisy times is biased low, so the verdict rests on new ones.
-    let finalists = tried.iter().take(finalists).map(|&(design, _)| design);
-    let finals =
-        bench.time_in_turns(&[planned].into_iter().chain(finalists).unique().collect_vec())?;
-    let best =
-        finals.iter().fold(finals[0], |best, &next| if next.1 < best.1 { next } else { best });
+    let finalists = [planned].into_iter().chain(fastest.into_iter().take(FINALISTS));
+    let finals = bench.time_in_turns(&finalists.unique().collect_vec())?;
+    let best = finals
+        .iter()
+        .fold(finals[0], |best, &next| if next.total_us() < best.total_us() { next } else { best });
     Ok((finals[0], best, tried))
 }

@@ -3,15 +3,15 @@
 use clap::{ValueEnum, value_parser};
 use fastrand::Rng;
 use serde::Serialize;
-use widerow::DType;
-use widerow::planner::{Kind, Problem};
+use widerow::planner::Problem;
+use widerow::{AddRmsNorm, DType, Kind};
 
 /// Hidden sizes and vocabularies of public language models.
 const COMMON_COLS: [u32; 24] = [
     768, 1024, 2048, 3072, 4096, 5120, 7168, 8192, 16384, 32000, 32768, 49152, 50257, 50304, 65536,
     100352, 102400, 128256, 129280, 131072, 151936, 201088, 256000, 262144,
 ];
-const MAX_SAMPLED_ELEMENTS: u64 = 1 << 27;
+const MAX_SAMPLED_ELEMENTS: u64 = 1 << 26;
 
 #[derive(Clone, Copy, ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -20,6 +20,20 @@ pub enum Op {
     Softmax,
     LogSoftmax,
     RmsNorm,
+    AddRmsNorm,
+}
+
+impl Op {
+    /// Its kind, if it goes from one matrix to another.
+    pub fn kind(self) -> Option<Kind> {
+        match self {
+            Self::RmsSoftmax => Some(Kind::RmsSoftmax),
+            Self::Softmax => Some(Kind::Softmax),
+            Self::LogSoftmax => Some(Kind::LogSoftmax),
+            Self::RmsNorm => Some(Kind::RmsNorm),
+            Self::AddRmsNorm => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum, Serialize)]
@@ -76,18 +90,25 @@ impl Problems {
 }
 
 impl Case {
-    /// Half the batches are powers of two, and half the widths are common ones.
+    /// A quarter of the rows are narrow, in batches to match. Of the others, half have a common
+    /// width. Half the batches are powers of two.
     fn draw(random: &mut Rng) -> Self {
-        let op = Op::value_variants()[random.usize(..4)];
-        let dtype = [Type::F32, Type::F32, Type::F16, Type::Bf16][random.usize(..4)];
-        let octaves = if random.u8(..4) == 0 { 14.5 } else { 9.5 } * random.f32();
-        let rows = if random.bool() { octaves.round() } else { octaves }.exp2().round() as u32;
-        let any = (18.5 - 10.5 * random.f32().powi(2)).exp2() as u32;
-        let cols = match random.u8(..8) {
-            0 => any,
-            1..4 => any.next_multiple_of(64),
-            _ => COMMON_COLS[random.usize(..COMMON_COLS.len())],
+        let op = *random.choice(Op::value_variants()).expect("there are operations");
+        let dtype = [Type::F32, Type::F32, Type::F16, Type::Bf16, Type::Bf16][random.usize(..5)];
+        let (cols, octaves) = if random.u8(..4) == 0 {
+            let any = (2.5 + 8.0 * random.f32()).exp2() as u32;
+            let cols = [any, any.next_multiple_of(8), any.next_power_of_two()][random.usize(..3)];
+            (cols, 25.0 - (cols as f32).log2() - 13.0 * random.f32().powi(2))
+        } else {
+            let any = (18.5 - 8.5 * random.f32().powi(2)).exp2() as u32;
+            let cols = match random.u8(..8) {
+                0 => any,
+                1..4 => any.next_multiple_of(64),
+                _ => COMMON_COLS[random.usize(..COMMON_COLS.len())],
+            };
+            (cols, if random.u8(..4) == 0 { 14.5 } else { 9.5 } * random.f32())
         };
+        let rows = if random.bool() { octaves.round() } else { octaves }.exp2().round() as u32;
         if u64::from(rows) * u64::from(cols) > MAX_SAMPLED_ELEMENTS {
             return Self::draw(random);
         }
@@ -95,19 +116,13 @@ impl Case {
     }
 
     pub fn problem(self) -> Problem {
-        let kind = match self.op {
-            Op::RmsSoftmax => Kind::RmsSoftmax,
-            Op::Softmax => Kind::Softmax,
-            Op::LogSoftmax => Kind::LogSoftmax,
-            Op::RmsNorm => Kind::RmsNorm,
-        };
         let input = match self.dtype {
             Type::F32 => DType::F32,
             Type::F16 => DType::F16,
             Type::Bf16 => DType::Bf16,
         };
-        let (rows, cols) = (self.rows.into(), self.cols);
-        Problem { kind, input, output: input, rows, cols, batch_invariant: false }
+        let op = self.op.kind().map_or(AddRmsNorm::COMPILED, Kind::compiled);
+        Problem::new(op, input, self.rows.into(), self.cols)
     }
 }
 

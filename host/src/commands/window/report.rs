@@ -3,6 +3,7 @@
 use super::case::{CALLS, Case};
 use crate::measure::checksum::sha256;
 use crate::measure::output::Partial;
+use crate::measure::ptx;
 use anyhow::Result;
 use itertools::Itertools;
 use oracle::window::Difference;
@@ -10,7 +11,7 @@ use serde::Serialize;
 use statrs::statistics::{Data, OrderStatistics};
 use std::io::Write;
 use std::path::Path;
-use widerow::device::{Device, Ptx};
+use widerow::device::Device;
 
 const VERSION: u32 = 1;
 
@@ -37,13 +38,13 @@ impl<'a> Report<'a> {
     pub fn start(out: &'a mut dyn Write, device: &dyn Device, case: &Case) -> Result<Self> {
         let card = device.properties();
         writeln!(out, "{}: {}", card.name, case.name)?;
-        let ptx = Ptx::select(gpu_kernels::window::WINDOW.name, card.capability);
+        let ptx = ptx::ALL.text(gpu_kernels::window::WINDOW.name, card.capability);
         Ok(Self {
             out,
             version: VERSION,
             device: card.name.clone(),
             case: case.name.clone(),
-            ptx_sha256: ptx.map(|ptx| sha256(ptx.text)),
+            ptx_sha256: ptx.map(sha256),
             checks: Vec::new(),
             calls_per_sample: CALLS,
             samples_us: Vec::new(),

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use fastrand::Rng;
-use gpu_kernels::WARP_LANES;
 use gpu_kernels::window::probe::{STAGE_SHARED_BYTES, STAGES, Stage, Stages};
 use oracle::window::{Difference, Half, Matrix, Tables, filter, normalise, softmax};
 use std::array;
 use std::ops::Range;
 use widerow::device::{Buffer, Device, Geometry, Launch};
+use widerow::engine::WARP_LANES;
 
 const CASES: usize = 256;
 const ROWS: usize = 64;

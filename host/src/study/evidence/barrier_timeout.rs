@@ -3,7 +3,6 @@
 
 use super::harness::{Harness, Job, Trial};
 use super::instrumented::InstrumentedCall;
-use crate::measure::mailboxes::Mailboxes;
 use crate::study::buffers::HostCopy;
 use crate::study::family::fast;
 use crate::study::record::evidence::{BarrierTimeout, Finding};
@@ -12,7 +11,7 @@ use gpu_kernels::protocol::Args;
 use gpu_kernels::protocol::retained::{RETAINED, ROW_RETAINED};
 use std::time::{Duration, Instant};
 use widerow::device::{Buffer, Launch};
-use widerow::planner::{Route, Schedule, WORKSPACE_BYTES};
+use widerow::planner::{Route, Schedule, Workspace};
 
 const TIMEOUT: Duration = Duration::from_millis(50);
 const LATER_CALLS: u32 = 3;
@@ -47,18 +46,14 @@ fn megakernel(trial: &Trial) -> Result<BarrierTimeout> {
 }
 
 fn mailbox(trial: &Trial, schedule: &Schedule) -> Result<BarrierTimeout> {
-    let mailboxes = Mailboxes::new(trial.harness.device())?;
-    let (kernel, mut geometry, mut args) =
-        schedule.parts(&fast::operands(trial.buffers), mailboxes.workspace());
-    let complete = Launch::new(kernel, geometry, args);
+    let workspace = Workspace::new(trial.harness.device())?;
+    let (call, mut mailboxes) = (fast::call(trial.buffers), workspace.mailboxes());
+    let complete = schedule.launch(&call, mailboxes, false)?;
+    mailboxes.watchdog.patience_ns = TIMEOUT.as_nanos() as u64;
+    let mut geometry = complete.geometry();
     geometry.blocks -= 1;
-    args.watchdog.patience_ns = TIMEOUT.as_nanos() as u64;
-    check_timeout(
-        trial,
-        (&mailboxes.0, WORKSPACE_BYTES),
-        &[complete],
-        &[Launch::new(kernel, geometry, args)],
-    )
+    let incomplete = schedule.launch(&call, mailboxes, false)?.with_geometry(geometry);
+    check_timeout(trial, (workspace.buffer(), Workspace::STATUS_OFFSET), &[complete], &[incomplete])
 }
 
 /// `complete` is a normal call, and `incomplete` lacks one block. Both use `workspace`, whose

@@ -9,7 +9,6 @@ use crate::study::record::{Candidate, Input, Run};
 use crate::study::validate::{Answer, Checker, Subject};
 use anyhow::{Result, ensure};
 use emulator::Stall;
-use gpu_kernels::WARP_LANES;
 use itertools::Itertools;
 use oracle::Fixture;
 use serde::{Deserialize, Serialize};
@@ -17,6 +16,7 @@ use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::time::Instant;
 use widerow::device::{Device, Emulated};
+use widerow::engine::WARP_LANES;
 use widerow::planner::{self, Route, Schedule};
 
 /// The settings that a check's child process receives.

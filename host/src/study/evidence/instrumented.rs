@@ -3,12 +3,12 @@
 
 use super::harness::Trial;
 use anyhow::{Context, Result, ensure};
-use gpu_kernels::Kernel;
-use gpu_kernels::barrier::Watchdog;
 use gpu_kernels::protocol::Args;
 use gpu_kernels::protocol::retained::BARRIER_WORDS;
 use gpu_kernels::protocol::traced::{NO_TILE, STAMPS_PER_TILE, Stamp, TWINS, TracedArgs, Twin};
 use widerow::device::{Buffer, Launch};
+use widerow::engine::Kernel;
+use widerow::engine::Watchdog;
 
 pub struct InstrumentedCall<'a> {
     trial: &'a Trial<'a>,

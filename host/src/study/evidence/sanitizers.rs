@@ -7,10 +7,10 @@ use crate::measure::memory;
 use crate::study::buffers::Shape;
 use crate::study::record::evidence::{Check, Checked, Finding, Sanitizer, Sanitizers};
 use anyhow::{Context, Result, ensure};
-use gpu_kernels::WARP_LANES;
 use gpu_kernels::probe::{CANARY, Canary, Mistake};
 use std::thread;
 use widerow::device::{Geometry, Launch};
+use widerow::engine::WARP_LANES;
 
 /// Each tool, its task, and the task that makes a mistake for it.
 const TOOLS: [(&str, Task, Task); 3] = [

@@ -4,10 +4,11 @@ use super::plan::{Plan, Planned, Request, Workspace};
 use super::tiled;
 use crate::study::buffers::{GuardedBuffer, HostCopy};
 use anyhow::{Result, ensure};
-use gpu_kernels::Kernel;
-use gpu_kernels::barrier::{ARRIVALS_MASK, Watchdog};
+use gpu_kernels::protocol::barrier::ARRIVALS_MASK;
 use gpu_kernels::protocol::{Args, retained::BARRIER_WORDS, retained_shared_bytes};
 use widerow::device::{Geometry, Launch};
+use widerow::engine::Kernel;
+use widerow::engine::Watchdog;
 
 pub fn plan<'a>(request: &Request<'a>, kernel: Kernel<Args>) -> Result<Planned<'a>> {
     let Request { device, buffers, tile, threads, mask, .. } = *request;

@@ -3,8 +3,8 @@
 use super::plan::{Plan, Planned, Request};
 use anyhow::Result;
 use gpu_kernels::protocol::{Args, SCRATCH_BYTES, nine};
-use gpu_kernels::{Kernel, WARP_LANES};
 use widerow::device::{Geometry, Launch};
+use widerow::engine::{Kernel, WARP_LANES};
 
 /// What each block of a launch works on.
 #[derive(Clone, Copy)]

@@ -7,8 +7,8 @@ use crate::study::record::{Data, Settings};
 use crate::study::scale::Scale;
 use anyhow::{Result, bail, ensure};
 use clap::value_parser;
-use gpu_kernels::WARP_LANES;
 use std::path::PathBuf;
+use widerow::engine::WARP_LANES;
 
 const MAX_WIDTH: i64 = 1 << 22;
 const MAX_BATCH: i64 = 512;

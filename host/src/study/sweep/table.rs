@@ -7,8 +7,8 @@ use crate::study::record::{
     Timings, Validation,
 };
 use crate::study::statistics::{EVENT, IN_GRAPH, Interval};
-use gpu_kernels::WARP_LANES;
 use std::io::{Result, Write};
+use widerow::engine::WARP_LANES;
 
 const LEGEND: &str = "Medians, in microseconds per call. event, enqueue, batched and host launch a \
     graph of one call;\nin graph is one graph of all the calls. IQR is the event interval's \
