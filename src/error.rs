@@ -30,6 +30,9 @@ pub enum Error {
     /// A kernel broke a rule of the emulator; the message names kernel, block and thread.
     #[error("{0}")]
     Emulation(String),
+    /// A kernel's result differs from the formula that it was checked against.
+    #[error("{0}")]
+    Mismatch(String),
     /// A block gave up waiting for the others of its row, and wrote NaN.
     #[error(
         "a kernel timed out waiting for the rest of its row and wrote NaN; reset the card's workspaces with `reset`"

@@ -1,0 +1,3 @@
+fn main() {
+    widerow_builder::Build::new(".").embed();
+}
