@@ -1,7 +1,7 @@
 //! The `widerow` command.
 
 use clap::Parser;
-use host::commands::{info, ptx, run, search, window};
+use host::commands::{fit, info, ptx, run, search, window};
 use host::measure::console::{self, Stdout};
 use host::measure::memory;
 use host::study::family::FAMILIES;
@@ -24,6 +24,8 @@ enum Command {
     Evidence(evidence::Options),
     /// Time an operation's layouts beside the planner's choice, as CSV
     Search(search::Options),
+    /// Remake the planner's table from the timings of searches
+    Fit(fit::Options),
     /// Write a record's HTML page and Markdown summary
     Report(report::Options),
     /// Say for each family whether a second record is faster, slower, the same or unclear
@@ -75,6 +77,7 @@ fn execute(command: Command) -> anyhow::Result<()> {
         Command::Evidence(options) => evidence::run(&options, out),
         Command::Exercise(options) => evidence::exercise::run(&options, FAMILIES),
         Command::Search(options) => search::run(&options, &mut Stdout::ExitIfClosed),
+        Command::Fit(options) => fit::run(&options, out),
         Command::Report(options) => report::run(&options, out),
         Command::Compare(options) => compare::run(&options, out),
         Command::Export(options) => report::export(&options, out),

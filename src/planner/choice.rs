@@ -1,8 +1,7 @@
 //! Picks a design.
 
-use super::cost::cost;
 use super::occupancy::Occupancy;
-use super::{Design, Form, Problem, Route, Schedule, designs};
+use super::{Design, Form, Problem, Route, Schedule, Traits, designs};
 use crate::device::{Device, Geometry, Properties};
 use crate::{Error, Result};
 use std::collections::BTreeMap;
@@ -11,8 +10,10 @@ use widerow_engine::WARP_LANES;
 /// The batch that a batch-invariant schedule is chosen for, whatever the real one.
 const NOMINAL_ROWS: u64 = 64;
 /// An input up to this size is fetched while the previous kernel ends. If it is in L2 already, that
-/// costs about 1% at this size, and 4% at 8 MiB.
+/// costs about 2% at this size, and 4% at 16 MiB (`results/tuning/`).
 const MAX_SELF_FETCHED_BYTES: u64 = 1 << 20;
+/// The largest input that stays in L2 beside its output.
+const MAX_CACHED_BYTES: u64 = 20 << 20;
 
 /// The schedule that is expected to be fastest. It takes any operands, and its kernels are loaded.
 pub fn choose(device: &dyn Device, problem: Problem) -> Result<Schedule> {
@@ -47,7 +48,7 @@ fn cheapest(
         let registers =
             |design: &Design| *compiled.get(&design.form).unwrap_or(&entry(design).register_limit);
         let costs = candidates.iter().enumerate().filter_map(|(index, design)| {
-            Some((index, cost(properties, &nominal, design, registers(design))?))
+            Some((index, Traits::of(properties, &nominal, design, registers(design))?.cost()))
         });
         let Some((index, _)) = costs.min_by(|a, b| a.1.total_cmp(&b.1)) else {
             let Problem { rows, cols, .. } = problem;
@@ -79,11 +80,13 @@ pub fn prefetch_eighths(
     registers: u32,
 ) -> Option<u32> {
     let in_waves = Occupancy::of(properties, problem, design, registers)?.waves > 1.0;
+    let bytes_in = problem.rows * problem.row_bytes_in();
     match design.route {
         _ if design.form == Form::Streamed => None,
         Route::Warp => None,
-        Route::Mailbox if in_waves => Some(8),
-        _ if in_waves => Some(2),
-        _ => (problem.rows * problem.row_bytes_in() <= MAX_SELF_FETCHED_BYTES).then_some(0),
+        _ if !in_waves => (bytes_in <= MAX_SELF_FETCHED_BYTES).then_some(0),
+        Route::Mailbox => None,
+        // A lesser input is in L2, where the kernel before left it.
+        _ => (bytes_in > MAX_CACHED_BYTES).then_some(1),
     }
 }

@@ -10,8 +10,10 @@ mod design;
 mod occupancy;
 mod problem;
 mod schedule;
+mod table;
 
 pub use choice::{choose, prefetch_eighths};
+pub use cost::{Table, Traits};
 pub use design::{Design, designs, one_of_each};
 pub use problem::Problem;
 pub use schedule::Schedule;

@@ -66,10 +66,6 @@ pub fn groups(properties: &Properties, problem: &Problem, design: &Design, room:
 
 /// A design on an idle card.
 pub struct Occupancy {
-    /// Blocks that fit on a multiprocessor.
-    pub room: u32,
-    /// Rows in progress at once.
-    pub wave_rows: u32,
     /// The batch, over the rows that can be in progress at once.
     pub waves: f32,
     /// Blocks on the busiest multiprocessor.
@@ -102,6 +98,6 @@ impl Occupancy {
         let most = if route == Route::Mailbox { groups } else { rows_at(room).max(1) };
         let wave_rows = groups.min(most);
         let depth = (1..room).find(|&depth| rows_at(depth) >= wave_rows).unwrap_or(room);
-        Some(Self { room, wave_rows, waves: problem.rows as f32 / most as f32, depth })
+        Some(Self { waves: problem.rows as f32 / most as f32, depth })
     }
 }

@@ -72,7 +72,8 @@ impl Problem {
         Ok(())
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    /// Fails if it is past a limit, or its operation has no kernels for its types.
+    pub fn check(&self) -> Result<()> {
         let Self { rows, cols, .. } = *self;
         let complaint = if !(1..=MAX_ROWS.into()).contains(&rows) {
             format!("a launch takes 1 to {MAX_ROWS} rows, not {rows}")

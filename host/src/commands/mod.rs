@@ -1,5 +1,6 @@
 //! The subcommands that stand apart from the study, such as those that users run on their files.
 
+pub mod fit;
 pub mod info;
 pub mod ptx;
 pub mod run;

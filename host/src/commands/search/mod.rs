@@ -1,6 +1,7 @@
-//! `widerow search`: times the fast kernel's layouts and settings, to hold the planner to account.
+//! `widerow search`: times an operation's designs beside the planner's choice.
 
 mod bench;
+pub mod line;
 mod problems;
 
 use crate::measure::backend::Card;
@@ -9,8 +10,8 @@ use crate::measure::evictor::Evictor;
 use anyhow::{Context, Result};
 use bench::{Bench, Timed};
 use itertools::Itertools;
-use problems::{Case, Op, Problems, Type};
-use serde::Serialize;
+use line::{Line, Role};
+use problems::{Case, Problems};
 use std::collections::HashMap;
 use std::io::Write;
 use widerow::device::{Device, Geometry};
@@ -39,29 +40,6 @@ pub struct Options {
     cold: bool,
 }
 
-/// One line of the output.
-#[derive(Serialize)]
-struct Line<'a> {
-    card: &'a str,
-    op: Op,
-    dtype: Type,
-    rows: u32,
-    cols: u32,
-    /// `planned`, `best` or `tried`.
-    role: &'static str,
-    form: String,
-    route: String,
-    blocks_per_row: u32,
-    warps: u32,
-    lanes: u32,
-    staged_steps: u32,
-    prefetch_eighths: Option<u32>,
-    registers: u32,
-    median_us: String,
-    between_us: String,
-    cold_us: Option<String>,
-}
-
 /// Writes CSV to `out`, and one line for each problem to the terminal.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let card = Card::open()?;
@@ -88,13 +66,13 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
                 cold_us.insert(design, bench.time_cold(design, evictor).context(label.clone())?);
             }
         }
-        let tried = tried.into_iter().map(|timed| ("tried", timed));
+        let tried = tried.into_iter().map(|timed| (Role::Tried, timed));
         for (role, Timed { design, warm_us, between_us }) in
-            [("planned", planned), ("best", best)].into_iter().chain(tried)
+            [(Role::Planned, planned), (Role::Best, best)].into_iter().chain(tried)
         {
             let [form, route] = design.names();
             csv.serialize(Line {
-                card: &card.gpu.properties().name,
+                card: card.gpu.properties().name.clone(),
                 op,
                 dtype,
                 rows,
@@ -108,8 +86,8 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
                 staged_steps: design.staged_steps,
                 prefetch_eighths: design.prefetch_eighths,
                 registers: registers(&card, &problem, &design)?,
-                median_us: format!("{warm_us:.3}"),
-                between_us: format!("{between_us:.3}"),
+                median_us: warm_us,
+                between_us,
                 cold_us: cold_us.get(&design).map(|us| format!("{us:.3}")),
             })?;
         }

@@ -2,7 +2,7 @@
 
 use clap::{ValueEnum, value_parser};
 use fastrand::Rng;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use widerow::planner::Problem;
 use widerow::{AddRmsNorm, DType, Kind};
 
@@ -13,7 +13,7 @@ const COMMON_COLS: [u32; 24] = [
 ];
 const MAX_SAMPLED_ELEMENTS: u64 = 1 << 26;
 
-#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Op {
     RmsSoftmax,
@@ -36,7 +36,7 @@ impl Op {
     }
 }
 
-#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Type {
     F32,
