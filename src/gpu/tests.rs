@@ -2,15 +2,13 @@
 
 use super::card::Card;
 use super::{Plan, Spec, reset};
-use crate::device::Launch;
-use crate::planner::choose;
+use crate::planner::{Design, Form, Route, Schedule};
 use crate::{DType, Error, Kind, Layout, Op};
 use cust::prelude::*;
 
 #[test]
 #[ignore = "needs a GPU"]
 fn after_a_time_out_calls_fail_until_a_reset() {
-    // Too wide for a cluster, so its blocks meet in a workspace.
     const COLS: usize = 1 << 20;
     let _context = cust::quick_init().unwrap();
     let stream = Stream::new(StreamFlags::NON_BLOCKING, None).unwrap();
@@ -20,20 +18,19 @@ fn after_a_time_out_calls_fail_until_a_reset() {
     let (plan, op) = (Plan::new(0, spec).unwrap(), Op::RmsSoftmax { eps: 0.0 });
     cust::context::CurrentContext::synchronize().unwrap();
 
-    // The plan's own launch in the stream's own workspace, but for a block that never comes.
+    // A launch in the card's own mailboxes, but for a block that never comes.
     let card = Card::open(0).unwrap();
-    let schedule = choose(&card.gpu, spec.problem().unwrap().unwrap()).unwrap();
-    assert!(schedule.needs_workspace());
-    let operands = spec.operands(op, x.as_device_ptr().as_raw(), y.as_device_ptr().as_raw());
-    let launch_short = |workspace| {
-        let (kernel, mut geometry, mut args) = schedule.parts(&operands?, workspace);
-        geometry.blocks -= 1;
-        args.watchdog.patience_ns = 20_000_000;
-        // SAFETY: the remaining blocks keep to their buffers, and their waits are bounded.
-        unsafe { card.gpu.enqueue(&Launch::new(kernel, geometry, args), stream.as_inner()) }
-    };
-    // SAFETY: the stream is live.
-    unsafe { card.workspaces.lend(stream.as_inner(), launch_short) }.unwrap();
+    let design = Design::new(Form::Streamed, Route::Mailbox, 8, 8);
+    let schedule = Schedule::new(&card.gpu, spec.problem().unwrap(), design).unwrap().unwrap();
+    card.workspace.allocate_mailboxes().unwrap();
+    let mut mailboxes = card.workspace.mailboxes(card.gpu.context());
+    mailboxes.watchdog.patience_ns = 20_000_000;
+    let [input, output] = [&x, &y].map(|buffer| buffer.as_device_ptr().as_raw());
+    let call = op.call(spec.input_at(input), spec.output_at(output));
+    let mut launch = schedule.launch(&call, mailboxes, false).unwrap();
+    launch.geometry.blocks -= 1;
+    // SAFETY: the remaining blocks keep to their buffers, and their waits are bounded.
+    unsafe { card.gpu.enqueue(&launch, stream.as_inner()) }.unwrap();
     stream.synchronize().unwrap();
 
     assert!(y.as_host_vec().unwrap()[0].is_nan());

@@ -120,26 +120,6 @@ fn threads_on_their_own_streams_and_on_one() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn streams_that_come_and_go_take_turns_with_the_workspaces() {
-    let _card = Card::take();
-    // The first few dozen streams keep a workspace each, and later ones borrow.
-    let mut jobs: Vec<_> = (0..4).map(|seed| Job::new(seed, &new_stream())).collect();
-    for round in 0..16 {
-        let streams = [(); 4].map(|()| new_stream());
-        hold_back(streams.iter().map(Stream::as_inner), || {
-            jobs.iter().zip(&streams).for_each(|(job, stream)| job.queue(stream));
-        });
-        match round % 4 {
-            3 => jobs.iter_mut().for_each(Job::check),
-            _ => settle(),
-        }
-        // Planning tops up the spare workspaces.
-        Plan::new(0, Spec::new(Kind::Softmax, DType::F32, Layout::new(1, COLS))).unwrap();
-    }
-}
-
-#[test]
-#[ignore = "needs a GPU"]
 fn two_graphs_captured_on_one_stream_and_replayed_on_two() {
     let (_card, gpu) = (Card::take(), Gpu::new(0).unwrap());
     let queues = [(); 2].map(|()| Queue::new(&gpu).unwrap());
@@ -178,20 +158,10 @@ fn grids_that_fill_the_card_take_turns() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_dead_graph_gives_its_workspace_back() {
-    let (_card, gpu) = (Card::take(), Gpu::new(0).unwrap());
-    let (queue, job) = (Queue::new(&gpu).unwrap(), Job::new(0, &new_stream()));
-    // More than the workspaces that a card may have.
-    (0..4200).for_each(|_| drop(job.capture(&queue)));
-}
-
-#[test]
-#[ignore = "needs a GPU"]
 fn a_planned_call_neither_allocates_nor_waits_nor_changes_the_context() {
     let (card, stream) = (Card::take(), new_stream());
     let mut job = Job::new(0, &stream);
     hold_back([stream.as_inner()], || {
-        // A new workspace on the card would show here too, by its entry in the ledger.
         let before = ALLOCATIONS.get();
         job.queue(&stream);
         assert_eq!(ALLOCATIONS.get(), before);

@@ -1,27 +1,30 @@
 //! Static checks of the embedded PTX, which need no GPU.
 
-mod barriers;
-mod doctored;
-mod idioms;
-mod kernel;
 mod rules;
 
-use widerow::device::Ptx;
+use widerow::device::Modules;
 
 #[test]
 fn every_kernel_keeps_the_rules() {
-    assert!(!Ptx::all().is_empty());
-    let mut report = String::new();
-    for ptx in Ptx::all() {
-        for (rule, detail) in rules::check(ptx.kernel, ptx.text) {
-            report +=
-                &format!("ptx/sm_{}/{}.ptx: {rule:?}: {detail}\n", ptx.capability, ptx.kernel);
-        }
-    }
-    assert!(report.is_empty(), "\n{report}");
+    rules::assert_kept(Modules::default().iter());
 }
 
 #[test]
-fn the_ptx_stays_small() {
-    assert_eq!(rules::check_size(Ptx::all().iter().map(|ptx| ptx.text)), None);
+fn every_row_kernel_has_ptx_for_both_generations() {
+    for entry in widerow::OPERATIONS.iter().flat_map(|op| op.entries) {
+        let holders = Modules::default().iter().filter(|ptx| ptx.kernels.contains(&entry.name));
+        let mut capabilities: Vec<_> = holders.map(|ptx| ptx.capability).collect();
+        capabilities.sort();
+        assert_eq!(capabilities, [80, 90], "{}", entry.name);
+    }
+}
+
+#[test]
+fn the_library_holds_no_kernel_of_the_study_and_no_probe() {
+    let kernels = Modules::default().iter().flat_map(|module| module.kernels);
+    let mut others: Vec<_> = kernels.filter(|name| rules::operation(name).is_none()).collect();
+    others.sort();
+    others.dedup();
+    // The copy comes only with the feature `emulator`.
+    assert_eq!(others, [&"copy", &"window"]);
 }

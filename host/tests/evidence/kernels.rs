@@ -129,9 +129,12 @@ fn logical_traffic_and_node_counts_are_what_the_emulator_sees() {
             let (seen, logical) =
                 (device.take_traffic(), expected::logical_traffic(trial).unwrap());
             let matrix = 4 * shape.elements() as u64;
-            let whole =
-                [seen.global_read_bytes, seen.global_write_bytes].map(|it| it - it % matrix);
-            assert_eq!(whole, [logical.read, logical.written], "{}", job.workload);
+            for (seen, logical) in
+                [(seen.global_read_bytes, logical.read), (seen.global_write_bytes, logical.written)]
+            {
+                let label = format!("{}: {seen} bytes, not {logical}", job.workload);
+                assert!((logical..logical + matrix).contains(&seen), "{label}");
+            }
             assert_eq!(trial.kernels().len(), expected::nodes(trial), "{}", job.workload);
         });
     }

@@ -112,15 +112,16 @@ fn fortran_order_over_several_batches() {
 }
 
 #[test]
-fn the_check_passes_masks_and_bad_rows_and_names_a_wrong_one() {
+fn the_check_passes_masks_and_bad_rows_and_extreme_ones() {
     let folder = Folder::new();
     folder.save("x.npy", &[3, 2], &[f32::NEG_INFINITY, 1.0, f32::NAN, 1.0, 1e30, -1e30]);
     let printed = folder.succeed("widerow run x.npy -o out.npy --op softmax --check").stdout;
     assert!(printed.contains("NaN in 1 of 3 rows"), "{printed}");
-    // These are 4e38 apart, which in f32 masks the second. In float64 it has 21% of the mass.
+    // These are 4e38 apart, which overflows f32, and yet the second has 21% of the mass.
     folder.save("x.npy", &[2, 2], &[0.0, 0.0, 2e38, -2e38]);
     let line = "widerow run x.npy -o out.npy --op softmax --temperature 3e38 --check";
-    folder.refuse(line, "at row 1, column 0: got 1.0");
+    folder.succeed(line);
+    assert!((folder.values("out.npy")[3] - 0.208_608_5).abs() < 1e-6);
 }
 
 #[test]

@@ -36,8 +36,11 @@ fn it_prints_the_planned_and_the_best_design_of_each_problem() {
     assert_eq!(column(&printed, "rows"), ["1", "1", "3", "3"]);
     assert_eq!(column(&printed, "role"), ["planned", "best"].repeat(2));
     assert_eq!(column(&printed, "cold_us"), [""; 4]);
-    let us = times_us(&printed, "median_us");
-    assert!(us.chunks(2).all(|pair| 0.0 < pair[1] && pair[1] <= pair[0]), "{us:?}");
+    let [warm, between] = ["median_us", "between_us"].map(|name| times_us(&printed, name));
+    assert!(warm.iter().all(|&us| us > 0.0), "{warm:?}");
+    // The best has the least sum of both times, each of which is printed to the nanosecond.
+    let ns: Vec<_> = warm.iter().zip(between).map(|(a, b)| (1e3 * (a + b)).round()).collect();
+    assert!(ns.chunks(2).all(|pair| pair[1] <= pair[0] + 2.0), "{printed}");
 }
 
 #[test]
@@ -54,7 +57,7 @@ fn an_exhaustive_search_tries_all_that_a_quick_one_does_and_more() {
     let tried = |mode| -> HashSet<Vec<String>> {
         let line = format!("widerow search --rows 1 --cols 5000 --all {mode}");
         let printed = Folder::new().succeed(&line).stdout;
-        // The last three columns are the times and the model's inputs.
+        // The last three columns are the times.
         let design = |line: &str| line.rsplit(',').skip(3).map(String::from).collect();
         printed.lines().filter(|line| line.contains(",tried,")).map(design).collect()
     };

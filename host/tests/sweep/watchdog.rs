@@ -66,7 +66,7 @@ fn short_of_a_block() -> [(Kernel<Args>, Kernel<Args>, u32); 2] {
     };
     [
         (ROW_RETAINED, ROW_RETAINED, TILES - 1),
-        (RETAINED, Kernel { body: skip_last_block, ..RETAINED }, TILES),
+        (RETAINED, Kernel::new(RETAINED.name, skip_last_block), TILES),
     ]
 }
 

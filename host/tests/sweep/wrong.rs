@@ -38,7 +38,7 @@ fn plan<'a>(request: &Request<'a>) -> Result<Planned<'a>> {
     CALLS.set(0);
     let mut launches = (family("local1").plan)(request)?.ready()?.launches().to_vec();
     let args = request.buffers.arguments(request.tile);
-    launches.push(Launch::new(Kernel { name: "spoil", body: spoil }, Geometry::new(1, 32), args));
+    launches.push(Launch::new(Kernel::new("spoil", spoil), Geometry::new(1, 32), args));
     // SAFETY: these run only on the emulator, which checks every access.
     Ok(Planned::Ready(unsafe { Plan::new(request, launches, None) }))
 }

@@ -1,7 +1,13 @@
-//! What a kernel's PTX must and must not contain.
+//! What a kernel's PTX must and must not contain, beyond what the builder refuses. The command's
+//! tests hold its own kernels to the same rules.
 
-use crate::kernel::{Instruction, Kernel};
-use crate::{barriers, idioms};
+mod barriers;
+mod idioms;
+
+use widerow::device::split;
+use widerow::engine::{Compiled, Ptx};
+use widerow::planner::Form;
+use widerow_builder::ptx::{Instruction, Kernel};
 
 /// Kernels that promise nothing about rounding or the width of their accesses.
 const NOT_ROW_KERNELS: [&str; 1] = ["window"];
@@ -10,19 +16,14 @@ const SCALAR: [&str; 2] = ["nine_row_", "probe_"];
 /// Kernels that read a matrix and write only statistics.
 const READ_ONLY: [&str; 4] = ["local2_scan", "local3_mass", "local3_statistics", "nine_tile_"];
 
-/// Every user downloads and embeds all of it.
-const MAXIMUM_TOTAL_BYTES: usize = 6_000_000;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
     Contraction,
     Approximation,
-    LocalMemory,
-    Trap,
     BarrierCount,
     BarrierScope,
     NarrowAccesses,
-    Size,
+    EarlyAdmission,
 }
 
 /// A broken rule, and where.
@@ -37,28 +38,48 @@ pub fn check(name: &str, text: &str) -> Vec<Finding> {
             findings.push((rule, format!("line {}: {}", first.line_number, first.text)));
         }
     };
-    forbid(Rule::LocalMemory, &|step| step.has("local"));
-    forbid(Rule::Trap, &|step| step.is(&["trap"]));
     if !kernel.is_named(&NOT_ROW_KERNELS) {
         let permitted = idioms::permitted_lines(&kernel);
         let ordinary = |step: &Instruction| !permitted.contains(&step.line_number);
-        forbid(Rule::Contraction, &|step| ordinary(step) && may_contract(step));
+        forbid(Rule::Contraction, &|step| {
+            ordinary(step) && step.is_float() && step.is(&["fma", "mad"])
+        });
         forbid(Rule::Approximation, &|step| ordinary(step) && approximates(step));
         findings.extend(narrow_accesses(&kernel));
+    }
+    if operation(name).is_some() && text.contains(".target sm_90") {
+        findings.extend(early_admission(&kernel));
     }
     findings
 }
 
-pub fn check_size<'a>(modules: impl Iterator<Item = &'a str>) -> Option<Finding> {
-    let bytes: usize = modules.map(str::len).sum();
-    (bytes > MAXIMUM_TOTAL_BYTES)
-        .then(|| (Rule::Size, format!("ptx/ has {bytes} bytes, over {MAXIMUM_TOTAL_BYTES}")))
+/// Fails with a line for each finding in these modules.
+#[track_caller]
+pub fn assert_kept(modules: impl IntoIterator<Item = &'static Ptx>) {
+    let (mut report, mut kernels) = (String::new(), 0);
+    for module in modules {
+        for (name, text) in split(module) {
+            kernels += 1;
+            for (rule, detail) in check(name, &text) {
+                report += &format!("{name} for sm_{}: {rule:?}: {detail}\n", module.capability);
+            }
+        }
+    }
+    assert!(kernels > 0 && report.is_empty(), "of {kernels} kernels:\n{report}");
 }
 
-/// ptxas is free to fuse arithmetic that names no rounding mode.
-fn may_contract(step: &Instruction) -> bool {
-    step.is_float()
-        && (step.is(&["fma", "mad"]) || step.is(&["add", "sub", "mul"]) && !step.has("rn"))
+/// The operation and form of a row kernel.
+pub fn operation(kernel: &str) -> Option<(&'static Compiled, Form)> {
+    let form = |op: &Compiled| Some(op.entries.iter().find(|entry| entry.name == kernel)?.form);
+    widerow::OPERATIONS.into_iter().find_map(|op| Some((op, form(op)?)))
+}
+
+/// The next kernel may read ahead of its own wait, so it must not start before the previous one ends.
+fn early_admission(kernel: &Kernel) -> Option<Finding> {
+    let controls = kernel.instructions.iter().filter(|step| step.is(&["griddepcontrol"]));
+    let found: Vec<_> = controls.map(|step| step.text).collect();
+    (found != ["griddepcontrol.wait;", "griddepcontrol.launch_dependents;"])
+        .then(|| (Rule::EarlyAdmission, format!("found {found:?}")))
 }
 
 fn approximates(step: &Instruction) -> bool {
@@ -70,7 +91,7 @@ fn approximates(step: &Instruction) -> bool {
 fn narrow_accesses(kernel: &Kernel) -> Option<Finding> {
     let lacks =
         |access| kernel.count(|step| step.is(&[access]) && moves_16_global_bytes(step)) == 0;
-    let missing = if kernel.is_named(&SCALAR) {
+    let missing = if kernel.is_named(&SCALAR) || kernel.name.ends_with("_scalar") {
         None
     } else if lacks("ld") {
         Some("load")

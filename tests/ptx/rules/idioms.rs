@@ -1,7 +1,7 @@
 //! The sequences that may fuse or approximate, recognised by their dataflow and constants.
 
-use crate::kernel::{Instruction, Kernel};
 use std::collections::HashSet;
+use widerow_builder::ptx::{Instruction, Kernel};
 
 const FMA: &str = "fma.rn.f32";
 const MULTIPLY: &str = "mul.rn.f32";
@@ -13,10 +13,11 @@ const SHORTFALL: &str = "0f33400000";
 const SIXTY_FOUR: &str = "0f42800000";
 
 /// Kernels that may divide through a reciprocal.
-const REFINED_DIVISION: [&str; 2] = ["fast_", "probe_"];
+const REFINED_DIVISION: [&str; 2] = ["rms_softmax_", "probe_"];
 
-/// The fast kernel that may not use the cheaper exponential.
-const PROTOCOL_ARITHMETIC: &str = "fast_rms_softmax_f32";
+/// Kernels that may use the cheaper exponential. Those of `rms_softmax_f32` have the protocol's.
+const CHEAP_EXPONENTIAL: [&str; 4] =
+    ["log_softmax_", "rms_softmax_bf16", "rms_softmax_f16", "softmax_"];
 
 /// The lines of every `fma` and `ex2` that belongs to a whole, permitted sequence.
 pub fn permitted_lines(kernel: &Kernel) -> HashSet<usize> {
@@ -26,7 +27,7 @@ pub fn permitted_lines(kernel: &Kernel) -> HashSet<usize> {
         if kernel.is_named(&REFINED_DIVISION) {
             earlier = earlier.or_else(|| quotient(kernel, last));
         }
-        if kernel.is_named(&["fast_"]) && !kernel.is_named(&[PROTOCOL_ARITHMETIC]) {
+        if kernel.is_named(&CHEAP_EXPONENTIAL) {
             earlier = earlier.or_else(|| decay(kernel, last));
         }
         if let Some(registers) = earlier {

@@ -1,8 +1,7 @@
 //! Each rule fires on a doctored copy of real PTX, and no other rule does.
 
 use crate::rules::{self, Rule};
-use std::iter;
-use widerow::device::Ptx;
+use host::measure::ptx::ALL;
 
 const QUOTIENT: &str = "rcp.rn.f32 %r, %m;
 neg.f32 %negated, %m;
@@ -11,7 +10,8 @@ fma.rn.f32 %rem, %q, %negated, %e;
 fma.rn.f32 %y, %rem, %r, %q;";
 
 fn real(kernel: &str) -> &'static str {
-    Ptx::select(kernel, 90).expect("the kernel exists").text
+    // With a space after each comma, an operand is easy to find.
+    ALL.text(kernel, 90).expect("the kernel exists").replace(',', ", ").leak()
 }
 
 fn replaced(text: &str, from: &str, to: &str) -> String {
@@ -51,17 +51,6 @@ fn a_stray_fused_operation_is_contraction() {
 }
 
 #[test]
-fn arithmetic_without_a_rounding_mode_is_contraction() {
-    for name in ["add", "sub", "mul"] {
-        let (from, to) = (format!("{name}.rn.f32"), format!("{name}.f32"));
-        assert!(
-            broken("local1", &replaced(real("local1"), &from, &to)).contains(&Rule::Contraction)
-        );
-    }
-    assert_each_line_breaks("copy", &["add.f16 %y, %a, %b;"], Rule::Contraction);
-}
-
-#[test]
 fn exp_is_known_by_its_constants() {
     for constant in ["0f3FB8AA3B", "0fBF317218", "0f3102E308", "0f33400000", "0f42800000"] {
         let expected = [Rule::Contraction, Rule::Approximation];
@@ -85,8 +74,8 @@ fn exp_is_known_by_its_dataflow() {
 }
 
 #[test]
-fn only_fast_kernels_and_probes_may_refine_a_quotient() {
-    for (name, permitted) in [("probe_exp", true), ("fast_copy", true), ("copy", false)] {
+fn only_rms_softmax_and_probes_may_refine_a_quotient() {
+    for (name, permitted) in [("probe_exp", true), ("rms_softmax_copy", true), ("copy", false)] {
         let rules = broken(name, &extended("copy", QUOTIENT));
         assert_eq!(!rules.contains(&Rule::Contraction), permitted, "{name}");
     }
@@ -137,17 +126,6 @@ fn approximate_or_flushing_arithmetic_is_found() {
 }
 
 #[test]
-fn local_memory_is_found() {
-    let lines = [".local .align 16 .b8 __local_depot0[64];", "st.local.b32 [%rd1], %r1;"];
-    assert_each_line_breaks("copy", &lines, Rule::LocalMemory);
-}
-
-#[test]
-fn a_trap_is_found() {
-    assert_each_line_breaks("copy", &["trap;", "@%p1 trap;"], Rule::Trap);
-}
-
-#[test]
 fn a_cloned_or_lost_barrier_is_found() {
     let lines = [
         "bar.sync 0;",
@@ -191,16 +169,19 @@ fn narrow_loads_and_narrow_stores_are_found() {
 
 #[test]
 fn window_kernels_keep_only_the_structural_rules() {
-    let lines = "fma.rn.ftz.f32 %y, %a, %b, %c;\nld.local.b32 %x, [%rd1];\ntrap;";
+    let lines = "fma.rn.ftz.f32 %y, %a, %b, %c;";
     let rules =
         broken("window", &extended("nine_row_mass", &format!("{lines}\nbarrier.cluster.wait;")));
-    assert_eq!(rules, [Rule::BarrierCount, Rule::LocalMemory, Rule::Trap]);
+    assert_eq!(rules, [Rule::BarrierCount]);
 }
 
 #[test]
-fn too_much_ptx_is_found() {
-    let text = real("retained");
-    let fitting = 6_000_000 / text.len();
-    let rule = |copies| rules::check_size(iter::repeat_n(text, copies)).map(|(rule, _)| rule);
-    assert_eq!((rule(fitting), rule(fitting + 1)), (None, Some(Rule::Size)));
+fn a_row_kernel_that_admits_before_its_wait_or_lacks_either_is_found() {
+    let (wait, admit) = ("griddepcontrol.wait;", "griddepcontrol.launch_dependents;");
+    let kernel = "softmax_bf16_held8";
+    let swapped = replaced(&replaced(real(kernel), wait, ""), admit, &format!("{admit}\n{wait}"));
+    assert_eq!(broken(kernel, &swapped), [Rule::EarlyAdmission]);
+    for (from, to) in [(wait, ""), (admit, ""), (wait, "@%p1 griddepcontrol.wait;")] {
+        assert_replacing_breaks(kernel, from, to, &[Rule::EarlyAdmission]);
+    }
 }

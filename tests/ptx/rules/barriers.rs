@@ -1,10 +1,11 @@
 //! How many barrier instructions each kernel has. One too many may be a barrier cloned into both
 //! arms of a branch, which hangs a GPU, so read the PTX before changing a row.
 
-use crate::kernel::{Instruction, Kernel};
-use crate::rules::{Finding, Rule};
+use super::{Finding, Rule, operation};
+use widerow::planner::Route;
+use widerow_builder::ptx::{Instruction, Kernel};
 
-/// The longest matching prefix decides. The columns are:
+/// For kernels that are not of a row operation. The longest matching prefix decides. The columns are:
 /// 1. block barriers;
 /// 2. cluster barriers, an arrival and a wait counting as one each, where there are clusters;
 /// 3. `.release.gpu` atomics;
@@ -12,17 +13,13 @@ use crate::rules::{Finding, Rule};
 /// 5. `.acquire.gpu` loads. The compiler peels a poll's first turn, so each wait has two.
 #[rustfmt::skip]
 const EXPECTED: &[(&str, [usize; 5])] = &[
-    ("centre",           [1, 0, 0, 0, 0]),
     ("copy",             [0, 0, 0, 0, 0]),
-    ("fast_",            [4, 2, 0, 0, 0]),
-    ("fast_rms_norm",    [2, 2, 0, 0, 0]),
     ("local1",           [2, 0, 0, 0, 0]),
     ("local2_scan",      [2, 0, 0, 0, 0]),
     ("local3_",          [1, 0, 0, 0, 0]),
     ("local3_normalise", [0, 0, 0, 0, 0]),
     ("local3_recompute", [0, 0, 0, 0, 0]),
     ("logits",           [0, 0, 0, 0, 0]),
-    ("narrow_",          [1, 0, 0, 0, 0]),
     ("nine_",            [0, 0, 0, 0, 0]),
     ("nine_tile_",       [1, 0, 0, 0, 0]),
     ("probe_",           [0, 0, 0, 0, 0]),
@@ -39,10 +36,25 @@ const EXPECTED: &[(&str, [usize; 5])] = &[
     ("window_",                 [0, 0, 0, 0, 0]),
 ];
 
+/// The rounds in the text of each operation, those of its rare paths included.
+const ROUNDS: [(&str, usize); 5] =
+    [("add_rms_norm", 2), ("log_softmax", 3), ("rms_norm", 2), ("rms_softmax", 4), ("softmax", 3)];
+
+/// The columns of [`EXPECTED`], and the number of relaxed atomics.
+fn expected(kernel: &Kernel) -> Option<([usize; 5], usize)> {
+    let Some((op, form)) = operation(kernel.name) else {
+        let rows = EXPECTED.iter().filter(|(prefix, _)| kernel.name.starts_with(prefix));
+        return rows.max_by_key(|(prefix, _)| prefix.len()).map(|&(_, row)| (row, 0));
+    };
+    let (_, rounds) = ROUNDS.into_iter().find(|&(name, _)| name == op.name)?;
+    // A round has a barrier in the block, and another for a mailbox. Claiming a mailbox takes a
+    // first attempt and a loop, and leaving it one more atomic.
+    let [block, cluster, mailbox] = [Route::Block, Route::Cluster, Route::Mailbox]
+        .map(|route| usize::from(form.has_route(route)));
+    Some(([rounds * (block + mailbox), 2 * cluster, 0, 0, 0], 3 * mailbox))
+}
+
 pub fn check(kernel: &Kernel) -> Vec<Finding> {
-    let row = (EXPECTED.iter())
-        .filter(|(prefix, _)| kernel.name.starts_with(prefix))
-        .max_by_key(|(prefix, _)| prefix.len());
     let found = [
         kernel.count(|step| is_barrier(step) && !step.has("cluster")),
         kernel.count(|step| is_barrier(step) && step.has("cluster")),
@@ -50,7 +62,7 @@ pub fn check(kernel: &Kernel) -> Vec<Finding> {
         kernel.count(|step| is_atomic(step) && step.has("acquire") && step.has("gpu")),
         kernel.count(|step| step.is(&["ld"]) && step.has("acquire") && step.has("gpu")),
     ];
-    let Some(&(_, mut expected)) = row else {
+    let Some((mut expected, relaxed)) = expected(kernel) else {
         return vec![(Rule::BarrierCount, format!("no row in {}; found {found:?}", file!()))];
     };
 
@@ -59,7 +71,7 @@ pub fn check(kernel: &Kernel) -> Vec<Finding> {
     }
     let atomics = kernel.count(is_atomic);
     let detail = format!("{} expects {expected:?}; found {found:?}, {atomics} atomics", file!());
-    if found[..2] != expected[..2] || atomics != expected[2] + expected[3] {
+    if found[..2] != expected[..2] || atomics != expected[2] + expected[3] + relaxed {
         vec![(Rule::BarrierCount, detail)]
     } else if found != expected {
         vec![(Rule::BarrierScope, detail)]
