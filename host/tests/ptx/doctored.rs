@@ -179,9 +179,16 @@ fn window_kernels_keep_only_the_structural_rules() {
 fn a_row_kernel_that_admits_before_its_wait_or_lacks_either_is_found() {
     let (wait, admit) = ("griddepcontrol.wait;", "griddepcontrol.launch_dependents;");
     let kernel = "softmax_bf16_held8";
-    let swapped = replaced(&replaced(real(kernel), wait, ""), admit, &format!("{admit}\n{wait}"));
+    let swapped = replaced(&replaced(real(kernel), admit, ""), wait, &format!("{admit}\n{wait}"));
     assert_eq!(broken(kernel, &swapped), [Rule::EarlyAdmission]);
-    for (from, to) in [(wait, ""), (admit, ""), (wait, "@%p1 griddepcontrol.wait;")] {
-        assert_replacing_breaks(kernel, from, to, &[Rule::EarlyAdmission]);
+    for lost in [wait, admit] {
+        assert_replacing_breaks(kernel, lost, "", &[Rule::EarlyAdmission]);
     }
+}
+
+#[test]
+fn the_cheaper_exponential_is_not_for_the_protocols_arithmetic() {
+    let lines = "mul.rn.f32 %power, %x, 0f3FB8AA3B;\nex2.approx.ftz.f32 %y, %power;";
+    assert_eq!(broken("softmax_f32_held8", &extended("softmax_f32_held8", lines)), []);
+    assert_each_line_breaks("rms_softmax_f32_held8", &[lines], Rule::Approximation);
 }

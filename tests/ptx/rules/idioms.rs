@@ -68,12 +68,12 @@ fn exp<'a>(kernel: &Kernel<'a>, last: &Instruction<'a>) -> Option<Vec<&'a str>> 
     .then(|| vec![estimate, coarse, fine])
 }
 
-/// As [`exp`], for `ex2((x - base) * rate)`.
+/// As [`exp`], for `ex2((x - base) * rate)` and `ex2(x * log2(e))`.
 fn decay<'a>(kernel: &Kernel<'a>, last: &Instruction<'a>) -> Option<Vec<&'a str>> {
     let [exponent] = last.sources("ex2.approx.ftz.f32")?;
     let factors: [_; 2] = kernel.made_by(exponent, MULTIPLY)?;
     let is_difference = |factor: &&str| kernel.made_by::<2>(factor, "sub.rn.f32").is_some();
-    factors.iter().any(is_difference).then(Vec::new)
+    (factors.contains(&LOG2_E) || factors.iter().any(is_difference)).then(Vec::new)
 }
 
 /// As [`exp`], for `e / mass`. The remainder may negate either of its factors.

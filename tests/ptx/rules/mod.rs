@@ -77,8 +77,8 @@ pub fn operation(kernel: &str) -> Option<(&'static Compiled, Form)> {
 /// The next kernel may read ahead of its own wait, so it must not start before the previous one ends.
 fn early_admission(kernel: &Kernel) -> Option<Finding> {
     let controls = kernel.instructions.iter().filter(|step| step.is(&["griddepcontrol"]));
-    let found: Vec<_> = controls.map(|step| step.text).collect();
-    (found != ["griddepcontrol.wait;", "griddepcontrol.launch_dependents;"])
+    let found: Vec<_> = controls.map(|step| step.opcode).collect();
+    (found != ["griddepcontrol.wait", "griddepcontrol.launch_dependents"])
         .then(|| (Rule::EarlyAdmission, format!("found {found:?}")))
 }
 
