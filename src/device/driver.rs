@@ -1,6 +1,6 @@
 //! The CUDA driver, opened at run time. Every call returns the driver's own error code.
 
-#![expect(non_snake_case, clippy::missing_safety_doc, reason = "these are the driver's functions")]
+#![expect(non_snake_case, reason = "these are the driver's functions")]
 
 use super::{CUstream, Geometry};
 use crate::{Error, Result};
