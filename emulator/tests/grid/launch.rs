@@ -111,3 +111,10 @@ fn thread_functions_need_a_run() {
     cause(grid(1, 32), |_| thread::write_global(0, 0_u8));
     thread::index();
 }
+
+#[test]
+fn every_thread_of_a_launch_has_its_seed_for_a_grid_id() {
+    for seed in [0, 7, u64::MAX] {
+        run(grid(3, 64), seed, |_| assert_eq!(thread::grid_id(), seed)).unwrap();
+    }
+}

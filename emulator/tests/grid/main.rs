@@ -2,6 +2,7 @@
 
 mod barriers;
 mod clusters;
+mod groups;
 mod launch;
 mod memory;
 mod polling;
