@@ -21,17 +21,8 @@ impl Planned {
 
 impl Runner for Planned {
     fn run<X: Float, Y: Float>(&self, op: Op<&[f32]>, rows: Layout, x: Option<&[X]>, y: &mut [Y]) {
-        let (scalar, side) = match op {
-            Op::Softmax { temperature } | Op::LogSoftmax { temperature } => match temperature {
-                Temperature::All(all) => (all, None),
-                Temperature::PerRow(each) => (1.0, Some(each)),
-            },
-            Op::RmsSoftmax { eps } => (eps, None),
-            Op::RmsNorm { weight, eps } => (eps, weight),
-            _ => unimplemented!("{op:?}"),
-        };
-        let side = side.map(|side| DeviceBuffer::from_slice(side).unwrap());
-        let op = Op::from_parameters(op.kind(), scalar, side.as_deref().map(Vector::f32));
+        let vector = op.vector().map(|vector| DeviceBuffer::from_slice(vector).unwrap());
+        let op = op.map(|_| Vector::f32(vector.as_ref().unwrap()));
         let plan = Plan::new(0, Spec::new(op.kind(), X::TYPE, rows).output(Y::TYPE)).unwrap();
         let (input, output, stream) = (x.map(|x| self.upload(x)), self.upload(y), new_stream());
         settle();

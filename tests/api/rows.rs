@@ -2,9 +2,9 @@
 
 use crate::logits;
 use bytemuck::Pod;
-use oracle::{Operation, Storage};
+use oracle::{Operation, RowReference, Storage};
 use widerow::cust::memory::DeviceCopy;
-use widerow::{DType, Element, Layout, Op, Temperature, bf16, f16};
+use widerow::{DType, Element, Layout, NormOptions, Op, Temperature, bf16, f16};
 
 pub trait Float: Element + Into<f32> {
     /// What a `cust` buffer holds it as.
@@ -31,6 +31,9 @@ floats! {
     f16, u16, F16, f16::from_f32;
     bf16, u16, Bf16, bf16::from_f32;
 }
+
+/// What lies between rows.
+pub const FILLER: f32 = 99.0;
 
 pub trait Runner {
     /// With no `x`, it runs in place, and `X` is `Y`.
@@ -59,6 +62,8 @@ pub fn check_shape(runner: &impl Runner, rows: usize, cols: usize) {
         Op::LogSoftmax { temperature: Temperature::PerRow(&temperatures[..]) },
         Op::RmsNorm { weight: None, eps: 0.0 },
         Op::RmsNorm { weight: Some(&weight[..]), eps: 0.5 },
+        Op::RmsNormWith { weight: Some(&weight[..]), eps: 0.5, options: NormOptions::GEMMA },
+        Op::RmsNormWith { weight: Some(&weight[..]), eps: 0.5, options: NormOptions::LLAMA },
     ] {
         let case = Case { op, rows, cols, values: &values };
         case.check::<f32, f32>(runner, Some(0), 0);
@@ -78,13 +83,11 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
-    const FILLER: f32 = 99.0;
-
     /// Each row is followed by a gap. With no `x_gap`, it runs in place.
     fn check<X: Float, Y: Float>(&self, runner: &impl Runner, x_gap: Option<usize>, y_gap: usize) {
-        let Self { op, rows, cols, .. } = *self;
+        let Self { op, rows, cols, values } = *self;
         let (x_stride, y_stride) = (cols + x_gap.unwrap_or(y_gap), cols + y_gap);
-        let (x, mut y) = (self.spread::<X>(x_stride), self.spread::<Y>(y_stride));
+        let (x, mut y) = (spread::<X>(values, rows, x_stride), spread::<Y>(values, rows, y_stride));
         let layout = Layout::new(rows, cols).strides(x_stride, y_stride);
         runner.run(op, layout, x_gap.map(|_| &x[..]), &mut y);
 
@@ -92,23 +95,40 @@ impl Case<'_> {
         let label = format!("{:?}, {} to {}, {layout:?}", op.kind(), X::TYPE, Y::TYPE);
         for row in 0..rows {
             let (found, gap) = y[row * y_stride..][..y_stride].split_at(cols);
-            assert!(gap.iter().all(|&y| y == Self::FILLER), "{label}: a gap was written");
-            let reference = oracle_of(op, row).reference(&x[row * x_stride..][..cols]).unwrap();
+            assert!(gap.iter().all(|&y| y == FILLER), "{label}: a gap was written");
+            let reference = reference_of(op, row, &x[row * x_stride..][..cols], X::STORAGE);
             reference.check(row, found, Y::STORAGE).unwrap_or_else(|why| panic!("{label}: {why}"));
         }
     }
+}
 
-    fn spread<T: Float>(&self, stride: usize) -> Vec<T> {
-        let mut spread = vec![T::round(Self::FILLER); self.rows * stride];
-        for (row, values) in self.values.chunks(self.cols.max(1)).enumerate() {
-            spread[row * stride..].iter_mut().zip(values).for_each(|(x, &y)| *x = T::round(y));
-        }
-        spread
+/// Dense rows, rounded and moved that far apart.
+pub fn spread<T: Float>(values: &[f32], rows: usize, stride: usize) -> Vec<T> {
+    let mut spread = vec![T::round(FILLER); rows * stride];
+    for (row, values) in values.chunks((values.len() / rows.max(1)).max(1)).enumerate() {
+        spread[row * stride..].iter_mut().zip(values).for_each(|(x, &y)| *x = T::round(y));
     }
+    spread
 }
 
 pub fn widen<T: Float>(values: &[T]) -> Vec<f32> {
     values.iter().map(|&value| value.into()).collect()
+}
+
+/// The answer for the row with that index, whose values `x` were stored as `input`.
+pub fn reference_of(op: Op<&[f32]>, row: usize, x: &[f32], input: Storage) -> RowReference {
+    let Op::RmsNormWith { weight, eps, options } = op else {
+        return oracle_of(op, row).reference(x).unwrap();
+    };
+    let offset = |weight: &[f32]| Vec::from_iter(weight.iter().map(|w| w + options.weight_offset));
+    let weight = weight.map(offset);
+    let norm = |weight| Operation::RmsNorm { weight, eps: eps.into() }.reference(x).unwrap();
+    match weight.as_deref() {
+        Some(weight) if options.round_before_weight => {
+            norm(None).rounded_then_weighted(input, weight)
+        }
+        weight => norm(weight),
+    }
 }
 
 pub fn oracle_of(op: Op<&[f32]>, row: usize) -> Operation<'_> {

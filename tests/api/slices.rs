@@ -1,8 +1,8 @@
 //! The calls over slices.
 
-use crate::rows::{Float, Runner, check_shape};
+use crate::rows::{Float, Runner, check_shape, oracle_of};
 use crate::{Card, logits};
-use oracle::{Fixture, PROTOCOL_EPS, Reference};
+use oracle::{Fixture, PROTOCOL_EPS, Reference, Storage};
 use widerow::{Error, Layout, Op, Temperature, cpu, f16};
 
 struct Cpu;
@@ -57,6 +57,23 @@ fn slices_run_on_whatever_there_is_and_whatever_the_batch() {
     widerow::run(op, Layout::new(40, cols), &x, &mut batch).unwrap();
     widerow::run(op, Layout::new(1, cols), &x[39 * cols..], &mut alone).unwrap();
     assert!(batch[39 * cols..] == alone);
+}
+
+#[test]
+fn rows_whose_squares_leave_f32_get_the_formulas_value_on_the_cpu() {
+    for size in [1e25, 1e-25, 1e37, 1e-40] {
+        let x: Vec<_> = logits(133, 1).iter().map(|x| x * size).collect();
+        for op in [Op::RmsNorm { weight: None, eps: 0.0 }, Op::RmsSoftmax { eps: 0.0 }] {
+            let mut y = vec![0.0f32; x.len()];
+            cpu::run(op, Layout::new(1, x.len()), &x, &mut y).unwrap();
+            let verdict = oracle_of(op, 0).reference(&x).unwrap().check(0, &y, Storage::F32);
+            verdict.unwrap_or_else(|why| panic!("{op:?} near {size:e}: {why}"));
+        }
+    }
+    // The root mean square is half of the last value's size, so the arguments are 0, 0, 0 and -2.
+    let mut row = [1.0, 2.0, 3.0, f32::MIN];
+    cpu::run_in_place(Op::RmsSoftmax { eps: 1e-5 }, Layout::new(1, 4), &mut row).unwrap();
+    assert_eq!(row.map(|y| (1e5 * y).round()), [31895.0, 31895.0, 31895.0, 4316.0]);
 }
 
 #[test]
