@@ -2,6 +2,8 @@
 
 mod bad_files;
 mod changing;
+#[path = "../../../tests/driver/compile.rs"]
+mod compile;
 mod double;
 mod headers;
 mod keeping;

@@ -125,6 +125,17 @@ fn the_check_passes_masks_and_bad_rows_and_extreme_ones() {
 }
 
 #[test]
+fn a_failed_check_names_the_wrong_element_and_writes_nothing() {
+    let folder = Folder::new();
+    // The fake driver runs no kernel, so every result is zero. That is right for the first row.
+    crate::compile::compile_fake_driver(&folder.path(""));
+    folder.save("x.npy", &[2, 2], &[0.0, 0.0, 0.0, 3.0]);
+    let line =
+        "LD_LIBRARY_PATH=$PWD widerow run x.npy -o out.npy --op rms-norm --device gpu --check";
+    folder.refuse(line, "at row 1, column 1: got 0");
+}
+
+#[test]
 fn a_file_larger_than_memory_streams_with_progress() {
     let folder = Folder::new();
     let header = npy_header("'<f4'", "False", "(512, 65536)");
