@@ -23,7 +23,7 @@ use widerow::cust::context::CurrentContext;
 use widerow::cust::prelude::*;
 
 /// Enough for the driver to compile every kernel that one test uses.
-const PATIENCE: Duration = Duration::from_secs(150);
+const PATIENCE: Duration = Duration::from_secs(240);
 
 /// The first card, for one test at a time, since some hold its multiprocessors or fill its memory.
 struct Card {
