@@ -107,19 +107,38 @@ impl<'py> Array<'py> {
 
     /// Refuses an output of which two elements share a byte.
     pub fn require_distinct_elements(&self) -> PyResult<()> {
-        static OVERLAP: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
         if self.row_stride.is_some() {
             return Ok(());
         }
         let py = self.object.py();
-        let import = || py.import("widerow._overlap").map(Bound::unbind);
-        let overlap = OVERLAP.get_or_try_init(py, import)?.bind(py);
+        let overlap = overlap_module(py)?;
         let (strides, width) = self.library.strides(&self.object)?;
         let layout = (self.shape.as_slice(), strides, width);
         if overlap.call_method1(intern!(py, "overlaps_itself"), layout)?.is_truthy()? {
             return Err(PyValueError::new_err(overlap.getattr("OUT_OVERLAPS")?.unbind()));
         }
         Ok(())
+    }
+
+    /// Refuses two outputs, of one shape and supported type, that may share a byte.
+    pub fn require_distinct_from(&self, other: &Self) -> PyResult<()> {
+        if self.row_stride.is_some() && other.row_stride.is_some() && !self.overlaps(other) {
+            return Ok(());
+        }
+        let overlap = overlap_module(self.object.py())?;
+        let (strides, width) = self.library.strides(&self.object)?;
+        let (other_strides, _) = other.library.strides(&other.object)?;
+        let (own, others) = ((self.address, strides), (other.address, other_strides));
+        let layout = (self.shape.as_slice(), own, others, width, self.dtype.map(DType::bytes));
+        if overlap.call_method1("may_share_memory", layout)?.is_truthy()? {
+            return Err(PyValueError::new_err(overlap.getattr("OUTPUTS_OVERLAP")?.unbind()));
+        }
+        Ok(())
+    }
+
+    /// Whether a kernel may write this array while it reads `input`, of the same shape.
+    pub fn replaces_or_avoids(&self, input: &Self) -> bool {
+        self.coincides(input) || !self.overlaps(input)
     }
 
     /// Whether two arrays of one shape are the same elements.
@@ -148,6 +167,12 @@ impl<'py> Array<'py> {
         self.library.assign(&copy.object, &self.object)?;
         Ok(copy)
     }
+}
+
+fn overlap_module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
+    static OVERLAP: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    let import = || py.import("widerow._overlap").map(Bound::unbind);
+    Ok(OVERLAP.get_or_try_init(py, import)?.bind(py))
 }
 
 /// The one distance between consecutive rows, if their elements are adjacent and they neither

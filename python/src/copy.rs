@@ -4,13 +4,13 @@ use crate::array::Object;
 use crate::error::exception;
 use crate::extract;
 use gpu_kernels::copy::{Args, COPY, MAX_VECTORS_PER_THREAD};
-use gpu_kernels::memory::Global;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ptr;
 use std::sync::{Mutex, PoisonError};
 use widerow::device::{Geometry, Gpu, Launch};
+use widerow::engine::memory::Global;
 
 /// Queues `out = x`. The first call on a card loads the kernel, so it comes before any capture.
 #[pyfunction]

@@ -1,6 +1,8 @@
 //! `widerow._native`. A whole eager call runs here, since each line of Python would show in its
 //! few microseconds.
 
+mod add_rms_norm;
+mod arguments;
 mod array;
 mod call;
 mod copy;
@@ -8,11 +10,15 @@ mod error;
 mod extract;
 mod launch;
 mod ndarray;
+mod plans;
+mod preload;
+mod span;
 mod torch;
 mod window;
 
 use error::{TimedOutError, exception};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 #[pyfunction]
 fn reset(py: Python, card: u32) -> PyResult<()> {
@@ -24,9 +30,12 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("NO_GRADIENTS", torch::NO_GRADIENTS)?;
     module.add("NO_TANGENTS", torch::NO_TANGENTS)?;
+    module.add("OPERATIONS", PyTuple::new(module.py(), widerow::OPERATIONS.map(|op| op.name))?)?;
     module.add("TimedOutError", module.py().get_type::<TimedOutError>())?;
+    module.add_function(wrap_pyfunction!(add_rms_norm::add_rms_norm, module)?)?;
     module.add_function(wrap_pyfunction!(call::apply, module)?)?;
     module.add_function(wrap_pyfunction!(copy::copy, module)?)?;
+    module.add_function(wrap_pyfunction!(preload::preload, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_check_tensors, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_encode, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_tables, module)?)?;

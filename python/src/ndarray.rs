@@ -42,7 +42,7 @@ impl Ndarrays {
     }
 }
 
-fn named(name: &str) -> Option<DType> {
+pub fn named(name: &str) -> Option<DType> {
     match name {
         "float32" => Some(DType::F32),
         "float16" => Some(DType::F16),

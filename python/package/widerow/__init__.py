@@ -5,7 +5,8 @@ bfloat16, computes in float32, and returns the same kind of array. On a GPU it q
 the current stream of the array's device. All take these keywords:
 
 - `out`: where to write, of the input's shape. It may be the input.
-- `out_dtype`: the input's type (the default, unless there is an `out`) or float32.
+- `out_dtype`: the input's type (the default, unless there is an `out`) or float32. The results of
+  `add_rms_norm` always have the input's type.
 - `batch_invariant`: make a row's bits independent of the batch that it came in.
 - `programmatic`: let the kernel start while the one before it ends. Results are the same.
 
@@ -21,12 +22,15 @@ from widerow import _native, window
 from widerow._native import TimedOutError, __version__
 from widerow._native import copy as _copy  # noqa: F401 (the benchmark's floor)
 from widerow._positional import Default, second_argument
+from widerow._preload import preload
 from widerow._recording import is_recording
 
 __all__ = [
     "TimedOutError",
     "__version__",
+    "add_rms_norm",
     "log_softmax",
+    "preload",
     "register_operator",
     "reset",
     "rms_norm",
@@ -38,6 +42,10 @@ __all__ = [
 _Array = TypeVar("_Array")
 _EPS: Any = Default(1e-5)
 _TEMPERATURE: Any = Default(1.0)
+_NO_SHAPE = (
+    "weight must be a PyTorch, CuPy or NumPy array: a norm always works over the last axis, and "
+    "takes no normalized_shape or axis"
+)
 
 
 def rms_softmax(
@@ -51,10 +59,11 @@ def rms_softmax(
 ) -> _Array:
     """`softmax(x / sqrt(mean(x**2) + eps))`.
 
-    A NaN or an infinity gives a row of NaN, and squares that overflow give a uniform row.
+    A NaN or an infinity gives a row of NaN.
     """
     eps = second_argument("rms_softmax", "eps", positional, eps)
-    return _route(x)("rms_softmax", x, eps, None, out, out_dtype, batch_invariant, programmatic)
+    run = _route(x).apply
+    return run("rms_softmax", x, eps, None, out, out_dtype, batch_invariant, programmatic)
 
 
 def softmax(
@@ -72,7 +81,8 @@ def softmax(
     maximum. A negative, infinite or NaN number is refused; in an array it makes its row NaN.
     """
     temperature = second_argument("softmax", "temperature", positional, temperature)
-    return _route(x)("softmax", x, temperature, None, out, out_dtype, batch_invariant, programmatic)
+    run = _route(x).apply
+    return run("softmax", x, temperature, None, out, out_dtype, batch_invariant, programmatic)
 
 
 def log_softmax(
@@ -86,7 +96,7 @@ def log_softmax(
 ) -> _Array:
     """The logarithm of `softmax`, under the same rules."""
     temperature = second_argument("log_softmax", "temperature", positional, temperature)
-    run = _route(x)
+    run = _route(x).apply
     return run("log_softmax", x, temperature, None, out, out_dtype, batch_invariant, programmatic)
 
 
@@ -95,18 +105,70 @@ def rms_norm(
     weight: _Array | None = None,
     eps: float = 1e-5,
     *,
+    weight_offset: float = 0.0,
+    round_before_weight: bool = False,
     out: _Array | None = None,
     out_dtype: object = None,
     batch_invariant: bool = False,
     programmatic: bool = True,
 ) -> _Array:
-    """`x / sqrt(mean(x**2) + eps) * weight`, with one weight for each column."""
+    """`x / sqrt(mean(x**2) + eps) * (weight + weight_offset)`, with one weight for each column.
+
+    Gemma has a `weight_offset` of 1. Llama has `round_before_weight`, which rounds the normalised
+    value to the type of `x` before the product. Without a weight neither changes anything.
+    """
     if isinstance(weight, (int, tuple, list)):
-        raise TypeError(
-            "weight must be a PyTorch, CuPy or NumPy array: rms_norm() always works over the last "
-            "axis, and takes no normalized_shape or axis"
-        )
-    return _route(x)("rms_norm", x, eps, weight, out, out_dtype, batch_invariant, programmatic)
+        raise TypeError(_NO_SHAPE)
+    return _route(x).apply(
+        "rms_norm",
+        x,
+        eps,
+        weight,
+        out,
+        out_dtype,
+        batch_invariant,
+        programmatic,
+        weight_offset,
+        round_before_weight,
+    )
+
+
+def add_rms_norm(
+    x: _Array,
+    residual: _Array,
+    weight: _Array | None = None,
+    eps: float = 1e-5,
+    *,
+    weight_offset: float = 0.0,
+    round_before_weight: bool = False,
+    out: tuple[_Array | None, _Array | None] | None = None,
+    batch_invariant: bool = False,
+    programmatic: bool = True,
+) -> tuple[_Array, _Array]:
+    """`(y, h)`, where `h` is `x + residual` rounded to their type, and `y` is `rms_norm` of `h`.
+
+    `out=(x, residual)` works in place. A None in `out` stands for a new array.
+    """
+    if isinstance(weight, (int, tuple, list)):
+        raise TypeError(_NO_SHAPE)
+    if out is None:
+        y = h = None
+    elif isinstance(out, (tuple, list)) and len(out) == 2:
+        y, h = out
+    else:
+        raise TypeError("out must be a pair of arrays, (y, h)")
+    return _route(x).add_rms_norm(
+        x,
+        residual,
+        weight,
+        eps,
+        y,
+        h,
+        batch_invariant,
+        programmatic,
+        weight_offset,
+        round_before_weight,
+    )
 
 
 def register_operator() -> None:
@@ -123,13 +185,17 @@ def reset(device: int = 0) -> None:
 
 
 def _route(x: object) -> Any:
+    """The module whose `apply` or `add_rms_norm` serves this call."""
     torch = sys.modules.get("torch")
     if torch is None or not is_recording(torch):
-        return _native.apply
-    if not isinstance(x, torch.Tensor):
-        is_compiling = torch.compiler.is_compiling()
-        return torch.compiler.disable(_native.apply) if is_compiling else _native.apply
-    # The tracer really runs an import, so this registers the operator without a graph break.
-    from widerow._traced import apply
+        return _native
+    # The tracer really runs an import, so this registers the operators without a graph break.
+    if isinstance(x, torch.Tensor):
+        from widerow import _traced
 
-    return apply
+        return _traced
+    if torch.compiler.is_compiling():
+        from widerow import _untraced
+
+        return _untraced
+    return _native

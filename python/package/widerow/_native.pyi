@@ -4,9 +4,23 @@ from typing import Any
 __version__: str
 NO_GRADIENTS: str
 NO_TANGENTS: str
+OPERATIONS: tuple[str, ...]
 
 class TimedOutError(RuntimeError): ...
 
+def add_rms_norm(
+    x: Any,
+    residual: Any,
+    weight: Any,
+    eps: Any,
+    y: Any,
+    h: Any,
+    batch_invariant: bool,
+    programmatic: bool,
+    weight_offset: float | None,
+    round_before_weight: bool,
+    /,
+) -> tuple[Any, Any]: ...
 def apply(
     name: str,
     x: Any,
@@ -16,9 +30,12 @@ def apply(
     out_dtype: Any,
     batch_invariant: bool,
     programmatic: bool,
+    weight_offset: float | None = None,
+    round_before_weight: bool = False,
     /,
 ) -> Any: ...
 def copy(x: Any, out: Any, threads: int, vectors_per_thread: int, programmatic: bool) -> None: ...
+def preload(card: int, operations: list[str], dtypes: list[str]) -> None: ...
 def reset(card: int) -> None: ...
 def window_check_tensors(shapes: list[tuple[str, tuple[int, ...]]]) -> None: ...
 def window_encode(arrays: list[Any], size: tuple[int, int], shift: tuple[int, int]) -> None: ...

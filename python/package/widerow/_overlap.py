@@ -1,10 +1,16 @@
-"""Whether two elements of a strided array share memory, so that it cannot hold a result."""
+"""Whether two elements of strided outputs share memory, so that they cannot hold the results."""
 
 from collections.abc import Sequence
 
 OUT_OVERLAPS = (
     "out overlaps itself, as an expanded or broadcast view does, so it cannot hold every result"
 )
+OUTPUTS_OVERLAP = (
+    "out[0] and out[1] overlap, or interleave with different strides, so they cannot hold y and h"
+)
+
+# The address of an array's first element, and its strides.
+Place = tuple[int, Sequence[int]]
 
 
 def is_nested(shape: Sequence[int], strides: Sequence[int], width: int) -> bool:
@@ -31,6 +37,32 @@ def overlaps_itself(shape: Sequence[int], strides: Sequence[int], width: int) ->
     axes = [(abs(stride), size - 1) for size, stride in zip(shape, strides) if size > 1]
     axes.sort(reverse=True)
     return axes[-1][0] < width or _can_meet(axes, width, 0, False)
+
+
+def may_share_memory(
+    shape: Sequence[int], first: Place, second: Place, width: int, element_bytes: int
+) -> bool:
+    """For two arrays that do not overlap themselves. Exact, unless their strides differ."""
+    if 0 in shape:
+        return False
+    unit_bytes = element_bytes // width
+    sizes = [size for size in shape if size > 1]
+    (start, strides), (other_start, other_strides) = (
+        (address, [unit_bytes * stride for size, stride in zip(shape, steps) if size > 1])
+        for address, steps in (first, second)
+    )
+    if strides == other_strides:
+        # Together they are one array with one more axis.
+        return overlaps_itself([2, *sizes], [other_start - start, *strides], element_bytes)
+    low, high = _bounds(start, sizes, strides)
+    other_low, other_high = _bounds(other_start, sizes, other_strides)
+    return low < other_high + element_bytes and other_low < high + element_bytes
+
+
+def _bounds(start: int, sizes: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
+    """The addresses of the lowest element and of the highest."""
+    reaches = [(size - 1) * stride for size, stride in zip(sizes, strides)]
+    return start + sum(min(0, it) for it in reaches), start + sum(max(0, it) for it in reaches)
 
 
 def _can_meet(axes: list[tuple[int, int]], width: int, distance: int, has_moved: bool) -> bool:

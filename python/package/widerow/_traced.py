@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_or_true, guard_scalar, has_static_value
 
-from widerow import _native, _overlap
-from widerow._operators import need_gradients, rows, rows_uncaptured, window_encode
+from widerow import _native, _operators, _overlap
 
 
 def _is_changing_temperature(parameter: Any) -> bool:
@@ -51,6 +50,40 @@ def _overlaps_itself(out: torch.Tensor) -> bool:
     return _fixed_layout_overlaps(shape, [guard_scalar(stride) for stride in out.stride()])
 
 
+def _require_tensors(**arguments: Any) -> None:
+    for role, value in arguments.items():
+        if value is not None and not isinstance(value, torch.Tensor):
+            raise TypeError(f"{role} must be a PyTorch tensor, as x is")
+
+
+def _refuse_gradients(*tensors: torch.Tensor | None) -> None:
+    if _operators.need_gradients([tensor for tensor in tensors if tensor is not None]):
+        raise RuntimeError(_native.NO_GRADIENTS)
+
+
+def _require_number(weight_offset: Any) -> None:
+    if not isinstance(weight_offset, (int, float, torch.SymInt, torch.SymFloat)):
+        raise TypeError("weight_offset must be a number, and a Python one in a traced call")
+
+
+def _scalar_and_tensor(parameter: Any) -> tuple[Any, torch.Tensor | None]:
+    """An `eps` or a temperature as the operators take it. The tensor counts, if there is one."""
+    if _is_numpy_scalar(parameter):
+        parameter = torch.as_tensor(parameter)
+    return (1.0, parameter) if isinstance(parameter, torch.Tensor) else (parameter, None)
+
+
+def _output(x: torch.Tensor, out: torch.Tensor | None, dtype: torch.dtype | None) -> torch.Tensor:
+    if out is None:
+        return x.new_empty(x.shape, dtype=dtype)
+    if dtype is not None and dtype != out.dtype:
+        raise TypeError(f"out is {out.dtype}, but out_dtype is {dtype}")
+    # `torch.jit.trace` makes tensors of sizes, and hands the operator `out` itself.
+    if not torch.jit.is_tracing() and _overlaps_itself(out):
+        raise ValueError(_overlap.OUT_OVERLAPS)
+    return out
+
+
 def apply(
     name: str,
     x: torch.Tensor,
@@ -60,36 +93,59 @@ def apply(
     out_dtype: torch.dtype | None,
     batch_invariant: bool,
     programmatic: bool,
+    weight_offset: float = 0.0,
+    round_before_weight: bool = False,
 ) -> torch.Tensor:
     """Stands for `_native.apply`, which makes the remaining checks when the graph runs."""
-    for role, value in (("weight", weight), ("out", out)):
-        if value is not None and not isinstance(value, torch.Tensor):
-            raise TypeError(f"{role} must be a PyTorch tensor, as x is")
+    _require_tensors(weight=weight, out=out)
+    _require_number(weight_offset)
     is_temperature = name in ("softmax", "log_softmax")
-    is_numpy_scalar = _is_numpy_scalar(parameter)
-    if is_numpy_scalar:
-        parameter = torch.as_tensor(parameter)
-    if is_temperature and (is_numpy_scalar or _is_changing_temperature(parameter)):
-        parameter = x.new_ones(x.shape[:-1], dtype=torch.float32) * parameter
-    array = parameter if isinstance(parameter, torch.Tensor) else None
-    if need_gradients([tensor for tensor in (x, array, weight, out) if tensor is not None]):
-        raise RuntimeError(_native.NO_GRADIENTS)
-    if out is None:
-        out = x.new_empty(x.shape, dtype=out_dtype)
-    elif out_dtype is not None and out_dtype != out.dtype:
-        raise TypeError(f"out is {out.dtype}, but out_dtype is {out_dtype}")
-    # `torch.jit.trace` makes tensors of sizes, and hands the operator `out` itself.
-    elif not torch.jit.is_tracing() and _overlaps_itself(out):
-        raise ValueError(_overlap.OUT_OVERLAPS)
-    scalar = parameter if array is None else 1.0
-    operator = rows if is_temperature or array is None else rows_uncaptured
-    operator(name, x, scalar, array, weight, out, batch_invariant, programmatic)
+    if is_temperature and (_is_numpy_scalar(parameter) or _is_changing_temperature(parameter)):
+        factor = torch.as_tensor(parameter) if _is_numpy_scalar(parameter) else parameter
+        parameter = x.new_ones(x.shape[:-1], dtype=torch.float32) * factor
+    scalar, array = _scalar_and_tensor(parameter)
+    _refuse_gradients(x, array, weight, out)
+    out = _output(x, out, out_dtype)
+    if round_before_weight or weight_offset != 0:
+        operator = _operators.rms_norm if array is None else _operators.rms_norm_uncaptured
+        options = batch_invariant, programmatic, weight_offset, round_before_weight
+        operator(x, weight, scalar, array, out, *options)
+    else:
+        is_captured = is_temperature or array is None
+        operator = _operators.rows if is_captured else _operators.rows_uncaptured
+        operator(name, x, scalar, array, weight, out, batch_invariant, programmatic)
     return out
+
+
+def add_rms_norm(
+    x: torch.Tensor,
+    residual: torch.Tensor,
+    weight: torch.Tensor | None,
+    eps: Any,
+    y: torch.Tensor | None,
+    h: torch.Tensor | None,
+    batch_invariant: bool,
+    programmatic: bool,
+    weight_offset: float,
+    round_before_weight: bool,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Stands for `_native.add_rms_norm`, likewise."""
+    if not isinstance(residual, torch.Tensor):
+        raise TypeError("residual must be a PyTorch tensor, as x is")
+    _require_tensors(weight=weight, out=y)
+    _require_tensors(out=h)
+    _require_number(weight_offset)
+    scalar, array = _scalar_and_tensor(eps)
+    _refuse_gradients(x, residual, weight, array, y, h)
+    y, h = _output(x, y, None), _output(x, h, None)
+    operator = _operators.add_rms_norm if array is None else _operators.add_rms_norm_uncaptured
+    options = batch_invariant, programmatic, weight_offset, round_before_weight
+    operator(x, residual, weight, scalar, array, y, h, *options)
+    return y, h
 
 
 def encode_window(
     features: torch.Tensor, colour: torch.Tensor, weights: torch.Tensor, shift: tuple[int, int]
 ) -> list[torch.Tensor]:
-    if need_gradients([colour]):
-        raise RuntimeError(_native.NO_GRADIENTS)
-    return window_encode(features, colour, weights, list(shift))
+    _refuse_gradients(colour)
+    return _operators.window_encode(features, colour, weights, list(shift))

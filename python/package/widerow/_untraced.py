@@ -1,0 +1,8 @@
+"""The native calls, hidden from `torch.compile`, for arrays that are not PyTorch's."""
+
+import torch
+
+from widerow import _native
+
+apply = torch.compiler.disable(_native.apply)
+add_rms_norm = torch.compiler.disable(_native.add_rms_norm)

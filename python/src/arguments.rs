@@ -1,0 +1,99 @@
+//! Reads and checks each argument of a call, against its `x`.
+
+use crate::array::{Array, Object};
+use crate::extract;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use widerow::{DType, NormOptions};
+
+pub fn read_x<'py>(x: &Object<'py>) -> PyResult<(Array<'py>, DType)> {
+    let x = extract::array("x", x)?;
+    let dtype = x.supported_dtype("x")?;
+    if x.shape.is_empty() {
+        return Err(PyValueError::new_err("x must have at least one axis"));
+    }
+    Ok((x, dtype))
+}
+
+/// An array of the library, the device and the shape of `x`.
+pub fn read_like<'py>(name: &str, object: &Object<'py>, x: &Array<'py>) -> PyResult<Array<'py>> {
+    let array = extract::array(name, object)?.beside(name, x)?;
+    if array.shape != x.shape {
+        return Err(wrong_shape(name, &array, &x.shape));
+    }
+    Ok(array)
+}
+
+pub fn read_out<'py>(name: &str, out: &Object<'py>, x: &Array<'py>) -> PyResult<Array<'py>> {
+    let out = read_like(name, out, x)?;
+    if !out.writable {
+        return Err(PyValueError::new_err(format!("{name} is read-only")));
+    }
+    out.require_distinct_elements()?;
+    Ok(out)
+}
+
+pub fn read_temperature<'py>(
+    temperature: &Object<'py>,
+    x: &Array<'py>,
+) -> PyResult<(f32, Option<Array<'py>>)> {
+    let Some(array) = extract::try_array("temperature", temperature)? else {
+        return Ok((read_number("temperature must be a number or an array", temperature)?, None));
+    };
+    let array = array.beside("temperature", x)?;
+    let rows = &x.shape[..x.shape.len() - 1];
+    let per_row = *array.shape == *rows || array.shape.split_last() == Some((&1, rows));
+    let dense = match array.dtype {
+        Some(DType::F32) if per_row && array.is_dense() => array,
+        _ if per_row => array.dense_copy(&array.shape, DType::F32)?,
+        // Spread where it is, because reading a value from a GPU would wait for the GPU.
+        _ if array.shape.iter().all(|&size| size == 1) && array.shape.len() <= x.shape.len() => {
+            array.dense_copy(&[rows, &[1]].concat(), DType::F32)?
+        }
+        _ => return Err(wrong_shape("temperature", &array, rows)),
+    };
+    Ok((1.0, Some(dense)))
+}
+
+pub fn read_eps(eps: &Object) -> PyResult<f32> {
+    // A tensor of one element passes for a number, but not if it needs gradients or has no memory.
+    extract::try_array("eps", eps)?;
+    read_number("eps must be a number", eps)
+}
+
+pub fn read_weight<'py>(weight: &Object<'py>, x: &Array<'py>) -> PyResult<Array<'py>> {
+    let weight = extract::array("weight", weight)?.beside("weight", x)?;
+    if *weight.shape != [x.cols()] {
+        return Err(wrong_shape("weight", &weight, &[x.cols()]));
+    }
+    let usable = weight.dtype == Some(DType::F32) || (x.card.is_some() && weight.dtype == x.dtype);
+    if usable && weight.is_dense() {
+        Ok(weight)
+    } else {
+        weight.dense_copy(&weight.shape, DType::F32)
+    }
+}
+
+pub fn read_norm_options(
+    weight_offset: Option<&Object>,
+    round_before_weight: bool,
+) -> PyResult<NormOptions> {
+    const RULE: &str = "weight_offset must be a number";
+    let weight_offset = match weight_offset {
+        None => 0.0,
+        Some(offset) if extract::try_array("weight_offset", offset)?.is_some() => {
+            return Err(PyTypeError::new_err(format!("{RULE}, not an array")));
+        }
+        Some(offset) => read_number(RULE, offset)?,
+    };
+    Ok(NormOptions { weight_offset, round_before_weight })
+}
+
+fn read_number(rule: &str, number: &Object) -> PyResult<f32> {
+    number.extract().map_err(|_| PyTypeError::new_err(format!("{rule}, not {}", number.get_type())))
+}
+
+fn wrong_shape(name: &str, array: &Array, wanted: &[usize]) -> PyErr {
+    let found = &array.shape;
+    PyValueError::new_err(format!("{name} has shape {found:?}, but x calls for {wanted:?}"))
+}
