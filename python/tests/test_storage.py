@@ -1,5 +1,7 @@
 """Arrays whose address is not that of their values. Trusting it would kill the process."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -75,6 +77,9 @@ ARGUMENTS = {
     "weight": (lambda x: x[0], lambda x, it: widerow.rms_norm(x, it)),
     "temperature": (lambda x: x[:, 0].abs().double(), lambda x, it: widerow.softmax(x, it)),
     "eps": (lambda x: x[0, 0].abs(), lambda x, it: widerow.rms_norm(x, eps=it)),
+    "residual": (lambda x: x + 1, lambda x, it: widerow.add_rms_norm(x, it)[0]),
+    "out[0]": (lambda x: x + 1, lambda x, it: widerow.add_rms_norm(x, x, out=(it, None))[0]),
+    "out[1]": (lambda x: x + 1, lambda x, it: widerow.add_rms_norm(x, x, out=(None, it))[1]),
 }
 each_argument = pytest.mark.parametrize("name", ARGUMENTS)
 
@@ -126,7 +131,7 @@ def test_a_collective_keeps_its_place_in_autograd(device):
 def test_a_tensor_without_memory_is_refused(name, make, error, words, device):
     values, call = ARGUMENTS[name]
     x = logits((4, 100), device)
-    with pytest.raises(error, match=f"{name} {words}"):
+    with pytest.raises(error, match=f"{re.escape(name)} {words}"):
         call(x, make(values(x)))
 
 

@@ -127,6 +127,23 @@ def test_a_new_shape_inside_a_capture_and_new_input_on_each_replay():
         assert_right("softmax", x, temperatures, y)
 
 
+@each_shape
+def test_a_chain_of_add_rms_norm_in_place_in_a_graph(shape):
+    def chain(x, residual, programmatic):
+        for _ in range(CALLS):
+            widerow.add_rms_norm(x, residual, out=(x, residual), programmatic=programmatic)
+
+    start, graph = logits((2, *shape), "cuda"), torch.cuda.CUDAGraph()
+    found, expected = start.clone(), start.clone()
+    chain(*expected, programmatic=False)
+    with torch.cuda.graph(graph):
+        chain(*found, programmatic=True)
+    for _ in range(2):
+        found.copy_(start)
+        graph.replay()
+        assert_same(found, expected)
+
+
 def test_reset_keeps_graphs_valid():
     job, graph = Job((1, 1 << 20)), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

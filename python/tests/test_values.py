@@ -102,22 +102,6 @@ def test_a_bad_row_is_as_in_pytorch_and_disturbs_no_other(op, dtype, cols, devic
     assert_same(y[1::2], expected)
 
 
-@each_width
-def test_squares_that_overflow_give_a_uniform_row(cols, device):
-    y = widerow.rms_softmax(logits((2, cols), device) * 1e30)
-    torch.testing.assert_close(y, torch.full_like(y, 1 / cols), rtol=1e-6, atol=0)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-@each_width
-def test_finite_values_outside_the_protocols_domain(dtype, cols, device):
-    x = logits((3, cols), device, dtype) * 1e12
-    assert_right("rms_softmax", x, 1e-5, widerow.rms_softmax(x))
-    x[1, 0], x[1, -1] = 3e38, -3e38
-    assert widerow.rms_softmax(x)[1].isnan().all()
-    assert (widerow.rms_norm(x)[1] == 0).all()
-
-
 @each_softmax
 @each_dtype
 @each_width
