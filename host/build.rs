@@ -22,7 +22,7 @@ const ENDINGS: [&str; 4] = ["css", "lock", "rs", "toml"];
 
 fn main() -> Result<()> {
     let kernels = widerow_builder::Build::new("../gpu-kernels").cuda_std_atomics();
-    kernels.modules(["probes", "protocol", "window_probes"]).shipped("../ptx").embed();
+    kernels.modules(["probes", "protocol", "trials", "window_probes"]).shipped("../ptx").embed();
 
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
     let parts = PACKAGES.iter().flat_map(|package| PARTS.map(|it| root.join(package).join(it)));

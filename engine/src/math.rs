@@ -21,11 +21,24 @@ fn refine_exp(x: f32, power: f32, estimate: f32) -> f32 {
 /// `e^x` in two instructions, with a relative error under `(3 + 3·|x|)·2⁻²⁴`. Subnormal results
 /// are zero, and so is that of `-inf`.
 #[inline(always)]
-pub fn exp(x: f32) -> f32 {
+pub fn exp_quick(x: f32) -> f32 {
     arch::exp2_approximate(x * LOG2_E)
 }
 
-/// `e^x` to two ulps, subnormal results included, for `-1e38 <= x <= 0`.
+/// `e^x` to two ulps, subnormal results included. It is zero for `-inf`, and infinite above 88.72.
+#[inline(always)]
+pub fn exp(x: f32) -> f32 {
+    let refined = exp_refined(x);
+    if x < -200.0 {
+        0.0
+    } else if x > 88.72 {
+        f32::INFINITY
+    } else {
+        refined
+    }
+}
+
+/// The bits of [`exp`] without its two tests, for `-1e38 <= x <= 88.72`.
 #[inline(always)]
 pub fn exp_refined(x: f32) -> f32 {
     let power = x * LOG2_E;
@@ -43,7 +56,7 @@ pub fn exp_refined_normal(x: f32) -> f32 {
     refine_exp(x, power, arch::exp2_approximate(power))
 }
 
-/// [`exp`] of `rate·x`, in the same two instructions.
+/// [`exp_quick`] of `rate·x`, in the same two instructions.
 #[derive(Clone, Copy)]
 pub struct ScaledExp {
     rate_log2: f32,

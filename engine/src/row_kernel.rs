@@ -39,7 +39,7 @@ pub struct Entry {
     pub dtype: DType,
     /// Its form.
     pub form: Form,
-    /// The most registers that the compiled kernel takes for each thread.
+    /// The most registers that the kernel takes for each thread, on sm_90.
     pub register_limit: u32,
     /// What each emulated thread runs, given the operation's [`Args`].
     #[cfg(feature = "emulator")]
@@ -157,9 +157,12 @@ impl<O: RowOp, T: Storage + 'static, L: Layout> RegisterLimit for Instance<O, T,
     const REGISTERS: u32 = {
         let weighted = Signature::of::<O>().has_weight();
         let needed = match (L::FORM, weighted) {
-            (Form::Held(4), false) => 56,
+            (Form::Held(4), false) if O::ROUNDS == 1 => 56,
+            (Form::Held(4), false) => 64,
             (Form::Held(4), true) => 80,
             (Form::Held(8), false) => 72,
+            // On sm_80 it would spill.
+            (Form::Held(16), true) if cfg!(all(target_arch = "nvptx64", not(sm_90))) => 128,
             (Form::Held(_), _) => 96,
             (Form::Streamed, false) => 64,
             (Form::Streamed, true) => 96,

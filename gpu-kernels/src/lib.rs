@@ -11,6 +11,8 @@ pub mod ops;
 pub mod probe;
 #[cfg(feature = "protocol")]
 pub mod protocol;
+#[cfg(feature = "trials")]
+pub mod trials;
 #[cfg(any(feature = "window", feature = "window_probes"))]
 #[cfg(any(sm_90, not(target_arch = "nvptx64")))]
 #[cfg_attr(not(feature = "window"), expect(dead_code))]

@@ -42,7 +42,13 @@ use widerow_engine::memory::Global;
 pub type CUstream = cust::sys::CUstream;
 /// The driver's handle of a stream. Another library's becomes one with `.cast()`.
 #[cfg(not(feature = "cust"))]
-pub type CUstream = *mut std::ffi::c_void;
+pub type CUstream = *mut driver_types::Stream;
+
+/// A type that programs cannot name, so they compile with `cust` and without.
+#[cfg(not(feature = "cust"))]
+mod driver_types {
+    pub enum Stream {}
+}
 
 /// What a device is, as far as planning goes.
 #[derive(Clone, Debug)]

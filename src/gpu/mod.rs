@@ -35,7 +35,7 @@ mod workspace;
 
 pub use crate::Vector;
 pub use plan::Plan;
-pub use preload::preload;
+pub use preload::{preload, preload_with_ptx};
 pub use spec::Spec;
 pub(crate) use staged::run_staged;
 

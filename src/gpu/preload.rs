@@ -5,7 +5,7 @@ use crate::device::{Device, Geometry};
 use crate::{DType, Result};
 use std::num::NonZero;
 use std::thread;
-use widerow_engine::{Compiled, WARP_LANES};
+use widerow_engine::{Compiled, Ptx, WARP_LANES};
 
 /// Loads every kernel that these operations can use for outputs of these types, at any shape.
 ///
@@ -22,7 +22,17 @@ use widerow_engine::{Compiled, WARP_LANES};
 /// # Ok::<(), widerow::Error>(())
 /// ```
 pub fn preload(card: u32, operations: &[&Compiled], dtypes: &[DType]) -> Result<()> {
-    let card = Card::open(card)?;
+    preload_with_ptx(card, operations, dtypes, &[])
+}
+
+/// The same for operations of another crate, as in [`Plan::with_ptx`](super::Plan::with_ptx).
+pub fn preload_with_ptx(
+    card: u32,
+    operations: &[&Compiled],
+    dtypes: &[DType],
+    ptx: &'static [Ptx],
+) -> Result<()> {
+    let card = Card::with_ptx(card, ptx)?;
     let entries = operations.iter().flat_map(|op| op.entries);
     let names: Vec<_> =
         entries.filter(|entry| dtypes.contains(&entry.dtype)).map(|entry| entry.name).collect();

@@ -55,10 +55,13 @@ fn ulps(value: f32, exact: f64) -> u32 {
 fn exp_is_within_two_ulps_down_to_zero() {
     for bits in (0..=110f32.to_bits()).step_by(997) {
         let x = -f32::from_bits(bits);
-        assert!(ulps(exp_refined(x), f64::from(x).exp()) <= 2, "exp({x:e})");
+        assert!(ulps(exp(x), f64::from(x).exp()) <= 2, "exp({x:e})");
+        assert!(x < -88.72 || ulps(exp(-x), f64::from(-x).exp()) <= 2, "exp({:e})", -x);
         assert!(x < -86.0 || exp_refined_normal(x) == exp_refined(x), "exp_normal({x:e})");
     }
     assert_eq!([exp_refined(0.0), exp_refined(-1e30)], [1.0, 0.0]);
+    assert_eq!([exp(f32::NEG_INFINITY), exp(100.0)], [0.0, f32::INFINITY]);
+    assert!(exp(f32::NAN).is_nan());
 }
 
 #[test]
@@ -74,8 +77,8 @@ fn ln_is_within_two_ulps() {
 #[test]
 fn the_quick_exp_keeps_its_bound() {
     for x in (-87_000..=88_000).map(|step| step as f32 * 1e-3) {
-        let error = f64::from(exp(x)) / f64::from(x).exp() - 1.0;
+        let error = f64::from(exp_quick(x)) / f64::from(x).exp() - 1.0;
         assert!(error.abs() < (3.0 + 3.0 * f64::from(x.abs())) / f64::from(1 << 24), "exp({x:e})");
     }
-    assert_eq!([exp(0.0), exp(f32::NEG_INFINITY)], [1.0, 0.0]);
+    assert_eq!([exp_quick(0.0), exp_quick(f32::NEG_INFINITY)], [1.0, 0.0]);
 }

@@ -2,7 +2,7 @@
 
 #![no_std]
 
-use widerow_engine::math::{exp, ln};
+use widerow_engine::math::{exp_quick, ln};
 use widerow_engine::{Maximum, PerRow, Ptx, Row, RowOp, Rows, Sum, include_ptx, row_kernel};
 
 pub struct Entropy;
@@ -18,7 +18,7 @@ impl RowOp for Entropy {
         let (Sum(mass), Sum(moment)) = row.all_reduce(|x, _| {
             // A masked logit is -inf, and 0 × -inf would be NaN.
             let logit = (x - top).max(f32::MIN);
-            let weight = exp(x - top);
+            let weight = exp_quick(x - top);
             (Sum(weight), Sum(weight * logit))
         });
         row.emit(ln(mass) - moment / mass);

@@ -8,7 +8,7 @@ use widerow_engine::{Row, RowOp, Rows, row_kernel};
 /// Subtracting a lesser maximum from a finite logit cannot overflow.
 const HUGE: f32 = power_of_two(103);
 
-/// Its parameter is the temperature.
+/// Its parameter is the temperature of rows that have none of their own.
 pub struct LogSoftmax;
 
 impl RowOp for LogSoftmax {
@@ -17,13 +17,13 @@ impl RowOp for LogSoftmax {
     type Outputs = Rows;
     const WIDENS: bool = true;
 
-    fn apply(&temperature: &f32, mut row: impl Row<Self>) {
-        let temperature = row.get(row.inputs().temperature).unwrap_or(temperature);
+    fn apply(&common: &f32, mut row: impl Row<Self>) {
+        let temperature = row.get(row.inputs().temperature).unwrap_or(common);
         let rate = 1.0 / temperature;
         let softmax = row.online_softmax(rate, |x| x);
         if !ORDINARY.contains(&temperature) || softmax.maximum >= HUGE {
             cold_path();
-            return store_rare(row.reread(), temperature, |log_probability| log_probability);
+            return store_rare(row.reread(), common, |log_probability| log_probability);
         }
         let log_mass = ln(softmax.mass);
         row.store(|x, _| (x - softmax.maximum) * rate - log_mass);

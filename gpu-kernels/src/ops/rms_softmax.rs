@@ -50,6 +50,7 @@ impl RowOp for RmsSoftmax {
             let divisor = Divisor::new(mass);
             row.store(|x, _| divisor.divide(exponential(x)));
         } else {
+            cold_path();
             row.reread().store(|x, _| exp_refined((x - maximum) * scale) / mass);
         }
     }

@@ -1,7 +1,7 @@
 //! What `softmax` and `log_softmax` share: their operands, and the rare rows.
 
 use core::ops::RangeInclusive;
-use widerow_engine::math::{exp, ln, power_of_two};
+use widerow_engine::math::{exp_quick, ln, power_of_two};
 use widerow_engine::{ArgMax, PerRow, Row, RowOp, Rows, Sum, operands};
 
 /// Temperatures whose reciprocal is as good as a division.
@@ -19,10 +19,12 @@ operands! {
 
 /// Stores `result` of each log-probability, for any temperature and logits, in two rounds and three
 /// passes. Zero puts all mass on the first maximum, and a temperature that is not valid gives NaN.
-pub(super) fn store_rare<O>(mut row: impl Row<O>, temperature: f32, result: impl Fn(f32) -> f32)
+pub(super) fn store_rare<O>(mut row: impl Row<O>, common: f32, result: impl Fn(f32) -> f32)
 where
     O: RowOp<Inputs = Inputs, Outputs = Rows>,
 {
+    // Reading it again spares ordinary rows a register.
+    let temperature = row.get(row.inputs().temperature).unwrap_or(common);
     let top = row.all_reduce(ArgMax::new);
     let maximum = top.value();
     let tempered = |x: f32, col| {
@@ -40,7 +42,7 @@ where
     } else if temperature == 0.0 {
         0.0
     } else {
-        ln(row.all_reduce(|x, col| Sum(exp(tempered(x, col)))).0)
+        ln(row.all_reduce(|x, col| Sum(exp_quick(tempered(x, col)))).0)
     };
     row.store(|x, col| result(tempered(x, col) - log_mass));
 }

@@ -10,7 +10,7 @@ const TAKEN: Shared<u32> = Shared::new(weights::BYTES);
 pub(super) const END: u32 = (weights::BYTES + 4).next_multiple_of(128);
 
 /// The warps that share a scheduler start this far apart, so that one multiplies while another is
-/// in an epilogue. `docs/window.md` has the measurement.
+/// in an epilogue.
 const STAGGER_CYCLES: u32 = 3000;
 const SCHEDULERS: u32 = 4;
 

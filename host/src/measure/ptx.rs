@@ -3,7 +3,7 @@
 use widerow::device::Modules;
 use widerow::engine::{Ptx, include_ptx};
 
-/// The study's kernels and the probes, which the library does without.
+/// The study's kernels, the probes and the engine's trials, which the library does without.
 pub static OWN: &[Ptx] = include_ptx!();
 
 /// Those and the library's.
