@@ -2,8 +2,12 @@
 
 use crate::case::{TYPES, problem};
 use widerow::device::Emulated;
-use widerow::planner::{Form, MAX_COLS, MAX_ROWS, Problem, Route, choose};
-use widerow::{DType, Error, Kind};
+use widerow::planner::{
+    Design, Form, MAX_COLS, MAX_ROWS, Mailboxes, Problem, Route, Schedule, choose,
+};
+use widerow::{DType, Error, Kind, Op, Rows, Temperature};
+
+const WIDE: [u32; 4] = [32_000, 128_256, 262_144, 1 << 22];
 
 fn hopper() -> Emulated {
     let model = emulator::Device {
@@ -22,11 +26,34 @@ fn each_part_is_chosen_where_it_wins() {
         choose(&hopper(), problem(kind, types, rows, cols)).unwrap().design()
     };
     let softmax = |rows, cols| design(Kind::Softmax, TYPES[0], rows, cols);
-    assert_eq!(softmax(8192, 1000).route, Route::Block);
+    assert_eq!(softmax(8192, 4000).route, Route::Block);
+    assert!(matches!(softmax(65536, 128).form, Form::Packed(_)));
     assert_eq!(softmax(1024, 131_072).route, Route::Cluster);
     assert_eq!(softmax(1, 131_072).route, Route::Mailbox);
     assert_eq!(softmax(4, 1 << 24).form, Form::Streamed);
     assert!(matches!(design(Kind::RmsNorm, TYPES[2], 16, 4096).form, Form::Narrow(_)));
+}
+
+/// A multiprocessor holds 2048 threads at most, and a GPC may have only 4 of the free ones.
+#[test]
+fn blocks_that_wait_for_one_another_fit_in_a_quarter_of_the_card() {
+    let card = hopper();
+    for (rows, cols) in
+        [1, 3, 16, 64, 1024].into_iter().flat_map(|rows| WIDE.map(|cols| (rows, cols)))
+    {
+        let case = problem(Kind::Softmax, TYPES[0], rows, cols);
+        let call = Op::Softmax { temperature: Temperature::All(1.0) };
+        let matrix = Rows::new(1 << 20, cols.into(), DType::F32);
+        let schedule = choose(&card, case).unwrap();
+        let launch = schedule.launch(&call.call(matrix, matrix), Mailboxes::default(), true);
+        let geometry = launch.unwrap().geometry();
+        assert!(geometry.cluster_blocks * geometry.threads <= 4 * 2048, "{schedule:?}");
+        assert!(!geometry.cooperative || geometry.blocks * geometry.threads <= 33 * 2048);
+    }
+    let whole_card = Design::new(Form::Held(4), Route::Mailbox, 32, 8);
+    let sampling = problem(Kind::Softmax, TYPES[0], 16, 128_256);
+    assert!(Schedule::new(&card, sampling, whole_card).unwrap().is_none());
+    assert!(Schedule::new(&card, Problem { rows: 8, ..sampling }, whole_card).unwrap().is_some());
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod changing;
 #[path = "../../../tests/driver/compile.rs"]
 mod compile;
 mod double;
+mod fit;
 mod headers;
 mod keeping;
 mod memory;

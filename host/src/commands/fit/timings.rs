@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 use itertools::Itertools;
 use std::fs::{self, File};
+use std::io;
 use std::path::Path;
 use widerow::device::{Device, Emulated, Properties};
 use widerow::planner::{self, Design, Traits};
@@ -32,9 +33,7 @@ pub fn read(folder: &Path) -> Result<Vec<Vec<Timed>>> {
     let paths: Vec<_> = fs::read_dir(folder)?.map_ok(|entry| entry.path()).try_collect()?;
     let mut problems = Vec::new();
     for path in paths.iter().filter(|path| path.to_string_lossy().ends_with(".csv.gz")).sorted() {
-        let reader = csv::Reader::from_reader(GzDecoder::new(File::open(path)?));
-        let lines: Vec<Line> =
-            reader.into_deserialize().try_collect().with_context(|| path.display().to_string())?;
+        let lines = lines(path).with_context(|| path.display().to_string())?;
         for lines in lines.chunk_by(|_, next| next.role != Role::Planned) {
             let name = &*lines[0].card;
             ensure!(
@@ -47,6 +46,11 @@ pub fn read(folder: &Path) -> Result<Vec<Vec<Timed>>> {
     }
     problems.retain(|designs| !designs.is_empty());
     Ok(problems)
+}
+
+fn lines(path: &Path) -> Result<Vec<Line>> {
+    let text = io::read_to_string(GzDecoder::new(File::open(path)?))?;
+    Ok(csv::Reader::from_reader(text.as_bytes()).into_deserialize().try_collect()?)
 }
 
 /// A layout's time is the one with the planner's prefetch, or failing that its least.
