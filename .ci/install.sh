@@ -44,17 +44,20 @@ step_install_archive() {
     try_command widerow-*/widerow
 }
 
-# The two manifests of docs/rust.md that need no CUDA toolkit.
+# The manifests of docs/rust.md that need no CUDA toolkit, and the default one vendored.
 step_install_crate() {
     leave_checkout
     cargo init --quiet --name dependent --vcs none
     cp "$ORIGIN/examples/slices.rs" src/main.rs
     local expected='temperature 1.0: [0.665, 0.245, 0.090, 0.000]'
     cargo add --quiet widerow --git "file://$ORIGIN" --no-default-features
-    cargo run --quiet --release | grep --fixed-strings "$expected"
+    cargo run --quiet | grep --fixed-strings "$expected"
+    cargo add --quiet widerow --git "file://$ORIGIN" --default-features
+    cargo vendor >vendored.toml 2>/dev/null
+    cargo run --quiet --offline --config vendored.toml | grep --fixed-strings "$expected"
     printf '[patch.crates-io]\nfind_cuda_helper = { git = "file://%s" }\n' "$ORIGIN" >>Cargo.toml
     cargo add --quiet widerow --git "file://$ORIGIN" --features load-driver
-    cargo run --quiet --release | grep --fixed-strings "$expected"
+    cargo run --quiet | grep --fixed-strings "$expected"
 }
 
 need_wheel() {
