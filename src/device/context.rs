@@ -92,10 +92,10 @@ impl Context {
     }
 
     /// Whether it is a green context, which shares the memory of the primary one. Drivers before
-    /// CUDA 12.4 have neither those nor the query.
+    /// CUDA 12.4 have neither those nor the query. A green context has no per-thread stream.
     pub fn is_green(self) -> Result<bool> {
         let (_current, mut green) = (self.enter()?, Handle::NULL);
-        Ok(unsafe { driver::cuStreamGetGreenCtx(PER_THREAD_STREAM, &mut green) }.is_ok()
+        Ok(unsafe { driver::cuStreamGetGreenCtx(LEGACY_STREAM, &mut green) }.is_ok()
             && green != Handle::NULL)
     }
 }

@@ -41,7 +41,7 @@ pub fn library() -> Result<&'static Library> {
     DRIVER.as_ref().map_err(failure)
 }
 
-/// The driver's function of that name, if it has one.
+/// The driver's function of that name, if it has one. With a NUL after the name it allocates nothing.
 ///
 /// # Safety
 /// `F` is its type.
@@ -72,7 +72,7 @@ macro_rules! functions {
             type Function = unsafe extern "C" fn($($type),*) -> i32;
             // SAFETY: the signature is the driver's.
             static FUNCTION: LazyLock<Option<Function>> =
-                LazyLock::new(|| unsafe { symbol(stringify!($name)) });
+                LazyLock::new(|| unsafe { symbol(concat!(stringify!($name), "\0")) });
             // SAFETY: the caller meets the function's contract.
             match FUNCTION.map_or(NOT_SUPPORTED, |function| unsafe { function($($argument),*) }) {
                 0 => Ok(()),

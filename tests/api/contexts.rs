@@ -10,6 +10,8 @@ use widerow::Kind;
 use widerow::cust::prelude::*;
 use widerow::device::{CUstream, Device, Gpu};
 
+const PER_THREAD_STREAM: CUstream = ptr::without_provenance_mut(2);
+
 /// A green context on the first card, and a stream of it.
 struct Green {
     handle: Handle,
@@ -46,14 +48,13 @@ impl Drop for Green {
     }
 }
 
-/// Gives a job its input late, on each default stream of the current context, and then calls it there.
-fn assert_calls_follow_the_contexts_work() {
-    let default_streams: [CUstream; 2] = [ptr::null_mut(), ptr::without_provenance_mut(2)];
+/// Gives a job its input late, on default streams of the current context, and then calls it there.
+fn assert_calls_follow_the_contexts_work(default_streams: &[CUstream]) {
     for shape in [[16, 4096], WIDE] {
         let mut job = Job::new(Kind::Softmax, shape, 0);
         let input = DeviceBuffer::from_slice(&job.x.as_host_vec().unwrap()).unwrap();
         let [source, target] = [&input, &job.x].map(|buffer| buffer.as_device_ptr().as_raw());
-        for stream in default_streams {
+        for &stream in default_streams {
             // SAFETY: both buffers have that size, and outlive the wait in `check`.
             let copy = |job: &Job| unsafe {
                 driver::cuMemcpyDtoDAsync_v2(target, source, 4 * job.x.len(), stream)
@@ -83,7 +84,8 @@ fn a_call_on_a_default_stream_follows_the_current_green_contexts_work() {
     let (_card, green) = (Card::take(), Green::new(32));
     // SAFETY: the context is live until after it is popped.
     unsafe { driver::cuCtxPushCurrent_v2(made(|it| driver::cuCtxFromGreenCtx(it, green.handle))) };
-    assert_calls_follow_the_contexts_work();
+    // A green context has no per-thread stream.
+    assert_calls_follow_the_contexts_work(&[ptr::null_mut()]);
     made(|popped| unsafe { driver::cuCtxPopCurrent_v2(popped) });
 }
 
@@ -93,7 +95,7 @@ fn a_call_on_a_default_stream_follows_the_work_of_a_context_of_ones_own() {
     let _card = Card::take();
     // SAFETY: the new context is current until it is destroyed, by when nothing of it is left.
     let context = made(|context| unsafe { driver::cuCtxCreate_v2(context, 0, 0) });
-    assert_calls_follow_the_contexts_work();
+    assert_calls_follow_the_contexts_work(&[ptr::null_mut(), PER_THREAD_STREAM]);
     unsafe { driver::cuCtxDestroy_v2(context) };
 }
 
@@ -110,6 +112,7 @@ fn calls_on_a_green_contexts_stream_fit_its_part_of_the_card() {
         // SAFETY: the stream's context outlives the result.
         let part = unsafe { gpu.of_stream(green.stream) }.unwrap();
         assert_eq!(part.properties().multiprocessors, multiprocessors);
+        assert!(part.properties().has_mailboxes);
         for job in &mut jobs {
             job.queue(green.stream);
             driver::wait(green.stream);
