@@ -56,6 +56,11 @@ impl Form {
         matches!(self, Self::Packed(_) | Self::Ragged(_) | Self::Scalar)
     }
 
+    /// Whether it follows [`Tuning`]. The others keep memory busy without a prefetch.
+    pub const fn prefetches(self) -> bool {
+        matches!(self, Self::Held(_) | Self::Narrow(_))
+    }
+
     /// Whether the blocks of [`Route::Mailbox`] go on to further rows. The loop costs registers and
     /// latency, so the smallest held form does without.
     pub const fn takes_further_rows(self) -> bool {

@@ -17,7 +17,7 @@ pub type Out<O> = <<O as RowOp>::Outputs as Operands>::Values;
 
 /// What is computed for each row. [`row_kernel!`](crate::row_kernel!) makes kernels of it.
 pub trait RowOp: Sized + 'static {
-    /// Values that are the same for every row: a number, `()`, or a `repr(C)` struct.
+    /// Values that are the same for every row: a number, `()`, or a `repr(C)` struct without references.
     type Params: Copy + Send + 'static;
     /// One to three [`Rows`](crate::Rows), and any other operands. See [`operands!`](crate::operands!).
     type Inputs: Operands;
@@ -259,7 +259,7 @@ impl<'a, 'e, K: Variant, F: Fragment<'a, K>, E: Exchange<'a>> Row<K::Op>
     }
 
     fn fetch(&self, input: PerColumn, absent: f32) -> F::Weights {
-        self.fragment.fetch(input, absent)
+        self.fragment.fetch(input, K::Storage::DTYPE.round(absent))
     }
 
     fn store_with(self, weights: F::Weights, map: impl Fn(In<K::Op>, f32) -> Out<K::Op>) {

@@ -157,12 +157,11 @@ impl<O: RowOp, T: Storage + 'static, L: Layout> RegisterLimit for Instance<O, T,
     const REGISTERS: u32 = {
         let weighted = Signature::of::<O>().has_weight();
         let needed = match (L::FORM, weighted) {
-            (Form::Held(4), false) if O::ROUNDS == 1 => 56,
             (Form::Held(4), false) => 64,
             (Form::Held(4), true) => 80,
             (Form::Held(8), false) => 72,
             // On sm_80 it would spill.
-            (Form::Held(16), true) if cfg!(all(target_arch = "nvptx64", not(sm_90))) => 128,
+            (Form::Held(16), _) if cfg!(all(target_arch = "nvptx64", not(sm_90))) => 128,
             (Form::Held(_), _) => 96,
             (Form::Streamed, false) => 64,
             (Form::Streamed, true) => 96,
@@ -202,7 +201,6 @@ pub fn run<O: RowOp, T: Storage + 'static, L: Layout>(args: &Args<O>) {
     if L::FORM.shares_warp() && tile.row >= tiling.rows {
         return;
     }
-    exchange.start();
     loop {
         let read = O::reads(params, &args.inputs, tile.row);
         let fragment = L::Fragment::load(tile, read);

@@ -1,7 +1,7 @@
 //! Picks a design.
 
 use super::occupancy::Occupancy;
-use super::{Design, Form, Problem, Route, Schedule, Traits, designs};
+use super::{Design, Problem, Route, Schedule, Traits, designs};
 use crate::device::{Device, Geometry, Properties};
 use crate::{Error, Result};
 use std::collections::BTreeMap;
@@ -82,8 +82,7 @@ pub fn prefetch_eighths(
     let in_waves = Occupancy::of(properties, problem, design, registers)?.waves > 1.0;
     let bytes_in = problem.rows * problem.row_bytes_in();
     match design.route {
-        _ if design.form == Form::Streamed => None,
-        Route::Warp => None,
+        _ if !design.form.prefetches() => None,
         _ if !in_waves => (bytes_in <= MAX_SELF_FETCHED_BYTES).then_some(0),
         Route::Mailbox => None,
         // A lesser input is in L2, where the kernel before left it.

@@ -156,11 +156,12 @@ pub fn designs(properties: &Properties, problem: &Problem) -> Vec<Design> {
                 }
             }
         } else if form.shares_warp() {
+            // A lone lane with several vectors would write half a 32-byte sector at a time.
+            let has_several =
+                form.steps(problem.op.signature.matrices_in()).min(problem.vectors()) > 1;
+            let lanes = threads.next_power_of_two().max(1 + u32::from(has_several));
             for warps in [2, 4, 8, 16] {
-                offer(Design {
-                    lanes: threads.next_power_of_two(),
-                    ..Design::new(form, Route::Warp, 1, warps)
-                });
+                offer(Design { lanes, ..Design::new(form, Route::Warp, 1, warps) });
             }
         } else {
             let needed = threads.div_ceil(WARP_LANES);

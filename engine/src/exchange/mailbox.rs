@@ -94,14 +94,11 @@ const TAG_STEP: u32 = 1 << (Claim::ROUNDS_SHIFT - 32);
 const UNCLAIMED: u32 = 0;
 const FAILED: u32 = 2;
 
-/// What the first thread has seen of the claim. With a look ahead of time, claiming mostly takes one
-/// trip to L2, which the row's loads hide.
+/// What the first thread saw before the previous kernel had ended. With that look ahead of time,
+/// claiming mostly takes one trip to L2, which the row's loads hide.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Glance {
-    /// Before the previous kernel had ended.
-    early: u64,
-    /// At the first attempt, which succeeded if the two are equal and free.
-    found: u64,
+    claim: u64,
     poisoned: u32,
 }
 
@@ -117,7 +114,7 @@ pub(super) fn prepare(
     let seat = (set * MAX_GROUPS + group) * BOX_BYTES + rank;
     let mut glance = Glance::default();
     if thread == 0 {
-        glance.early = arch::load_relaxed_u64(box_of(mailboxes, seat));
+        glance.claim = arch::load_relaxed_u64(box_of(mailboxes, seat));
         glance.poisoned = arch::load_relaxed(mailboxes.watchdog.poisoned.address());
         // A message that lands in a line which L2 lacks cannot be read until memory has answered.
         for round in 0..2 {
@@ -154,16 +151,8 @@ fn attempt(grid: &Grid, seat: u32, seen: Claim) -> Claim {
     Claim(arch::compare_and_swap(box_of(&grid.mailboxes, seat), seen.0, wanted.0))
 }
 
-/// Makes the first attempt, and does not wait for its outcome. It must follow the wait for the
-/// previous kernel, or a launch that is held up would hold others up.
-pub(super) fn start(peer: &Peer, glance: &mut Glance) {
-    let Peer { grid, thread, state: [seat, _], .. } = *peer;
-    if thread == 0 {
-        glance.found = attempt(grid, seat, Claim(glance.early)).0;
-    }
-}
-
-/// Returns once the box is this launch's, whichever block of the row has claimed it.
+/// Returns once the box is this launch's, whichever block of the row has claimed it. It must follow
+/// the wait for the previous kernel, or a launch that is held up would hold others up.
 #[track_caller]
 pub(super) fn open(peer: &mut Peer, glance: Glance) {
     let Peer { grid, thread, state: [seat, tag], .. } = *peer;
@@ -172,16 +161,21 @@ pub(super) fn open(peer: &mut Peer, glance: Glance) {
     }
     let mut tag = if thread == 0 { FAILED } else { i32::MIN as u32 };
     if thread == 0 && glance.poisoned == 0 {
-        let (mut seen, mut found) = (Claim(glance.early), Claim(glance.found));
+        let mut seen = Claim(glance.claim);
         let is_ours = |seen, found: Claim| {
             if found.is_free() { found == seen } else { found.owner() == own_name(grid) }
         };
         let mut keep_waiting = grid.mailboxes.watchdog.timer();
-        while !is_ours(seen, found) && keep_waiting() {
-            (seen, found) = (found, attempt(grid, seat, found));
-        }
-        if is_ours(seen, found) {
-            tag = found.first_tag();
+        loop {
+            let found = attempt(grid, seat, seen);
+            if is_ours(seen, found) {
+                tag = found.first_tag();
+                break;
+            }
+            if !keep_waiting() {
+                break;
+            }
+            seen = found;
         }
     }
     // Without it ptxas doubts that the warp is together, and tests that before each later shuffle.

@@ -59,9 +59,6 @@ pub trait Exchange<'a> {
 
     fn lanes(&self) -> Self::Lanes;
 
-    /// Comes after the wait for the previous kernel, and before the first loads.
-    fn start(&mut self) {}
-
     /// Comes before the rounds of each row, while the row loads.
     fn open(&mut self) {}
 

@@ -60,12 +60,6 @@ impl<'a, const MAILBOX: bool> Exchange<'a> for Routed<'a, MAILBOX> {
         Warp
     }
 
-    fn start(&mut self) {
-        if Self::uses_mailbox(self.peer.grid) {
-            mailbox::start(&self.peer, &mut self.glance);
-        }
-    }
-
     fn open(&mut self) {
         // What is left behind is a constant, which needs no registers while the row is worked on.
         let glance = core::mem::take(&mut self.glance);

@@ -47,7 +47,7 @@ impl<'a, K: Variant> Fragment<'a, K> for Reread<'a, K> {
     }
 
     fn reduce<R: Reduction>(&mut self, term: impl Fn(In<K::Op>, u32) -> R) -> R {
-        let mut sum = Subtotals::new();
+        let mut sum = Subtotals::<R, 3>::new();
         self.for_each_col(|col| {
             sum.extend(|subtotal: R| subtotal.merge(term(self.0.inputs_at(col), col)), R::merge)
         });

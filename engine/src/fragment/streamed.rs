@@ -100,7 +100,7 @@ impl<'a, K: Variant> Streamed<'a, K> {
         extend: impl Fn(R, Held<'a, K>) -> R,
         merge: impl Fn(R, R) -> R,
     ) -> R {
-        let mut sum = Subtotals::new();
+        let mut sum = Subtotals::<R, 2>::new();
         self.forwards(|piece| sum.extend(|subtotal| extend(subtotal, piece), &merge));
         sum.finish(merge)
     }

@@ -168,7 +168,7 @@ impl<'a, K: Variant> Tile<'a, K> {
     #[track_caller]
     pub fn prefetch(self) {
         let tuning = &self.args.grid.tuning;
-        if K::FORM.shares_warp() || self.row >= tuning.prefetch_rows {
+        if !K::FORM.prefetches() || self.row >= tuning.prefetch_rows {
             return;
         }
         // On sm_90 only the first lane's arguments count.

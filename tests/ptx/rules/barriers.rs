@@ -47,11 +47,11 @@ fn expected(kernel: &Kernel) -> Option<([usize; 5], usize)> {
         return rows.max_by_key(|(prefix, _)| prefix.len()).map(|&(_, row)| (row, 0));
     };
     let (_, rounds) = ROUNDS.into_iter().find(|&(name, _)| name == op.name)?;
-    // A round has a barrier in the block, and another for a mailbox. Claiming a mailbox takes a
-    // first attempt and a loop, and leaving it one more atomic.
+    // A round has a barrier in the block, and another for a mailbox. Claiming a mailbox takes one
+    // atomic, and leaving it another.
     let [block, cluster, mailbox] = [Route::Block, Route::Cluster, Route::Mailbox]
         .map(|route| usize::from(form.has_route(route)));
-    Some(([rounds * (block + mailbox), 2 * cluster, 0, 0, 0], 3 * mailbox))
+    Some(([rounds * (block + mailbox), 2 * cluster, 0, 0, 0], 2 * mailbox))
 }
 
 pub fn check(kernel: &Kernel) -> Vec<Finding> {

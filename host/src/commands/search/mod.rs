@@ -16,7 +16,7 @@ use std::collections::HashMap;
 use std::io::Write;
 use widerow::device::{Device, Geometry};
 use widerow::engine::WARP_LANES;
-use widerow::planner::{self, Design, Problem, Route};
+use widerow::planner::{self, Design, Problem};
 
 /// How many of the fastest layouts have their prefetch varied, and how many of the fastest designs
 /// are then timed again beside the planner's.
@@ -133,7 +133,7 @@ fn search(
     let layouts = planner::designs(properties, &problem).into_iter().map(as_planned);
     let mut layouts = time([Ok(planned)].into_iter().chain(layouts).collect::<Result<_>>()?)?;
     layouts.truncate(if exhaustive { usize::MAX } else { FINALISTS });
-    layouts.retain(|layout| layout.route != Route::Warp);
+    layouts.retain(|layout| layout.form.prefetches());
     let varied = |layout: Design| {
         PREFETCH_EIGHTHS.map(|prefetch_eighths| Design { prefetch_eighths, ..layout })
     };
