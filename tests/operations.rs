@@ -3,8 +3,10 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use widerow::OPERATIONS;
-use widerow::device::Modules;
+use widerow::device::{Gpu, Modules};
+use widerow::engine::{Compiled, Ptx};
+use widerow::planner::Problem;
+use widerow::{DType, OPERATIONS};
 
 #[test]
 fn the_library_lists_every_row_kernel() {
@@ -28,4 +30,15 @@ fn each_has_its_files_its_ptx_and_its_line() {
         assert!(is_embedded, "build.rs lacks the module {name}");
         assert!(manual.contains(&format!("\n| `{name}` |")), "docs/operations.md lacks {name}");
     }
+}
+
+#[test]
+fn an_outsiders_kernel_cannot_be_taken_for_the_librarys() {
+    static NAMESAKE: Compiled = Compiled { ..*OPERATIONS[1] };
+    let refusal = Problem::new(&NAMESAKE, DType::F32, 1, 8).check().unwrap_err();
+    assert!(refusal.to_string().contains("called softmax; rename yours"), "{refusal}");
+
+    let ptx = &[Ptx { module: "own", capability: 80, kernels: &["softmax_f32_held4"], gzip: &[] }];
+    let Err(refusal) = Gpu::with_ptx(0, ptx) else { panic!("it was accepted") };
+    assert!(refusal.to_string().contains("softmax_f32_held4; rename yours"), "{refusal}");
 }

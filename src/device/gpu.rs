@@ -41,6 +41,7 @@ impl Gpu {
 
     /// The same, able to run another crate's kernels too. `ptx` is what `include_ptx!` gives there.
     pub fn with_ptx(ordinal: u32, ptx: &'static [Ptx]) -> Result<Self> {
+        Modules::with(ptx).check()?;
         driver::library()?;
         let (mut version, mut count, mut device) = (0, 0, 0);
         // SAFETY: each call writes one value through a valid pointer.

@@ -1,5 +1,6 @@
 //! Embedded PTX, and the text of one kernel in it.
 
+use crate::{Error, Result};
 use flate2::read::GzDecoder;
 use std::io;
 use widerow_engine::Ptx;
@@ -15,9 +16,20 @@ pub struct Modules {
 }
 
 impl Modules {
-    /// Adds what `include_ptx!` gives in another crate. Its kernels hide the library's of the same name.
+    /// Adds what `include_ptx!` gives in another crate.
     pub const fn with(added: &'static [Ptx]) -> Self {
         Self { added }
+    }
+
+    /// Fails if an added kernel has the name of one of the library's, for which it could be taken.
+    pub fn check(self) -> Result<()> {
+        let mut added = self.added.iter().flat_map(|ptx| ptx.kernels);
+        match added.find(|name| LIBRARY.iter().any(|ptx| ptx.kernels.contains(name))) {
+            Some(name) => Err(Error::InvalidArgument(format!(
+                "widerow has a kernel called {name}; rename yours"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Every module, for every generation of cards.
@@ -27,11 +39,8 @@ impl Modules {
 
     /// A PTX module that holds only the newest form of `kernel` that a card of that capability runs.
     pub fn text(self, kernel: &str, capability: u32) -> Option<String> {
-        let newest = |modules: &'static [Ptx]| {
-            let usable = |ptx: &&Ptx| ptx.capability <= capability && ptx.kernels.contains(&kernel);
-            modules.iter().filter(usable).max_by_key(|ptx| ptx.capability)
-        };
-        let module = newest(self.added).or_else(|| newest(LIBRARY))?;
+        let usable = |ptx: &&Ptx| ptx.capability <= capability && ptx.kernels.contains(&kernel);
+        let module = self.iter().filter(usable).max_by_key(|ptx| ptx.capability)?;
         split(module).into_iter().find(|(name, _)| *name == kernel).map(|(_, text)| text)
     }
 }

@@ -98,11 +98,11 @@ impl Design {
         };
         let steps = self.form.steps(problem.op.signature.matrices_in());
         self.form.has_route(self.route)
+            && (1..=MAX_BLOCK_WARPS).contains(&self.warps)
             && (self.staged_steps == 0
                 || self.form == Form::Streamed && self.staged_steps.is_multiple_of(steps))
             && self.shared_bytes(problem) <= properties.shared_bytes_per_block.into()
             && (problem.may_be_aligned() || !self.form.needs_alignment(&problem.op.signature))
-            && (1..=MAX_BLOCK_WARPS).contains(&self.warps)
             && self.lanes.is_power_of_two()
             && self.lanes <= WARP_LANES
             && blocks.contains(&self.blocks_per_row)

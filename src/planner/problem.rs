@@ -1,7 +1,7 @@
 //! What is to be planned.
 
 use crate::element::check_output;
-use crate::{DType, Error, Result};
+use crate::{DType, Error, OPERATIONS, Result};
 use widerow_engine::launch::{Form, MAX_COLS, MAX_ROWS};
 use widerow_engine::{Compiled, Entry};
 
@@ -62,6 +62,11 @@ impl Problem {
     pub(crate) fn check_types(&self) -> Result<()> {
         let Self { op, input, output, .. } = *self;
         check_output(input, output)?;
+        // Kernels are found by name.
+        if OPERATIONS.iter().any(|&own| own.name == op.name && own != op) {
+            let message = format!("widerow has an operation called {}; rename yours", op.name);
+            return Err(Error::InvalidArgument(message));
+        }
         let widens = op.signature.widens && op.signature.matrices_out() > 0;
         if input != output && !widens || self.entry(Form::Streamed).is_none() {
             return Err(Error::InvalidArgument(format!(

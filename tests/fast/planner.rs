@@ -5,7 +5,7 @@ use widerow::device::Emulated;
 use widerow::planner::{
     Design, Form, MAX_COLS, MAX_ROWS, Mailboxes, Problem, Route, Schedule, choose,
 };
-use widerow::{DType, Error, Kind, Op, Rows, Temperature};
+use widerow::{DType, Error, Kind, OPERATIONS, Op, Rows, Temperature};
 
 const WIDE: [u32; 4] = [32_000, 128_256, 262_144, 1 << 22];
 
@@ -76,6 +76,9 @@ fn it_covers_its_limits_and_refuses_what_is_past_them() {
         for cols in [1, 50257, 1 << 22, MAX_COLS] {
             plan(TYPES[0], rows, cols).unwrap();
         }
+    }
+    for (op, rows) in OPERATIONS.into_iter().flat_map(|op| [1, 100, 200].map(|rows| (op, rows))) {
+        choose(&hopper(), Problem::new(op, DType::F32, rows, MAX_COLS)).unwrap();
     }
     for refused in [
         plan(TYPES[0], 0, 1),
