@@ -56,9 +56,10 @@ impl Form {
         matches!(self, Self::Packed(_) | Self::Ragged(_) | Self::Scalar)
     }
 
-    /// Whether it follows [`Tuning`]. The others keep memory busy without a prefetch.
+    /// Whether it follows [`Tuning`]. The others gain nothing by a prefetch, and the short ones would
+    /// feel its instructions.
     pub const fn prefetches(self) -> bool {
-        matches!(self, Self::Held(_) | Self::Narrow(_))
+        matches!(self, Self::Held(_))
     }
 
     /// Whether the blocks of [`Route::Mailbox`] go on to further rows. The loop costs registers and
@@ -198,8 +199,7 @@ impl Tiling {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tuning {
     /// Each row fetches into L2 the one this many further on. A block that holds its row asks
-    /// nothing of memory while it reduces, and a prefetch fills that gap without registers. At zero
-    /// a row fetches itself, while the previous kernel ends.
+    /// nothing of memory while it reduces, and a prefetch fills that gap without registers.
     pub prefetch_ahead: u32,
     /// How many of the first rows prefetch. Each has a row at that distance.
     pub prefetch_rows: u32,

@@ -9,10 +9,7 @@ use widerow_engine::WARP_LANES;
 
 /// The batch that a batch-invariant schedule is chosen for, whatever the real one.
 const NOMINAL_ROWS: u64 = 64;
-/// An input up to this size is fetched while the previous kernel ends. If it is in L2 already, that
-/// costs about 2% at this size, and 4% at 16 MiB (`results/tuning/`).
-const MAX_SELF_FETCHED_BYTES: u64 = 1 << 20;
-/// The largest input that stays in L2 beside its output.
+/// The largest input that stays in L2, where the kernel before left it, beside its output.
 const MAX_CACHED_BYTES: u64 = 20 << 20;
 
 /// The schedule that is expected to be fastest. It takes any operands, and its kernels are loaded.
@@ -80,12 +77,6 @@ pub fn prefetch_eighths(
     registers: u32,
 ) -> Option<u32> {
     let in_waves = Occupancy::of(properties, problem, design, registers)?.waves > 1.0;
-    let bytes_in = problem.rows * problem.row_bytes_in();
-    match design.route {
-        _ if !design.form.prefetches() => None,
-        _ if !in_waves => (bytes_in <= MAX_SELF_FETCHED_BYTES).then_some(0),
-        Route::Mailbox => None,
-        // A lesser input is in L2, where the kernel before left it.
-        _ => (bytes_in > MAX_CACHED_BYTES).then_some(1),
-    }
+    let comes_from_memory = problem.rows * problem.row_bytes_in() > MAX_CACHED_BYTES;
+    (design.form.prefetches() && in_waves && comes_from_memory).then_some(1)
 }

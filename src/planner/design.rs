@@ -24,8 +24,7 @@ pub struct Design {
     pub warps: u32,
     /// How many lanes of a warp a row takes: all, unless the route is [`Route::Warp`].
     pub lanes: u32,
-    /// How far ahead each row prefetches, in eighths of the rows that are in progress at once. At
-    /// zero it fetches itself, while the previous kernel ends.
+    /// How far ahead each row prefetches, in eighths of the rows that are in progress at once.
     pub prefetch_eighths: Option<u32>,
     /// Of a streamed row, the vectors of each input that a thread keeps in shared memory.
     pub staged_steps: u32,

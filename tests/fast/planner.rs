@@ -63,9 +63,8 @@ fn a_batch_invariant_plan_prefetches_for_its_real_batch() {
         let invariant = Problem { batch_invariant: true, ..problem };
         choose(&hopper(), invariant).unwrap().design().prefetch_eighths
     };
-    assert_eq!(eighths(1, 131_072), Some(0));
     assert_eq!(eighths(8, 131_072), None);
-    assert!(eighths(65536, 4096) > Some(0));
+    assert_eq!(eighths(1024, 50_257), Some(1));
 }
 
 #[test]

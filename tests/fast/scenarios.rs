@@ -78,7 +78,7 @@ pub fn random_cases(device: &dyn Device, seed: u64, count: usize, widest: u32) {
         problem.batch_invariant = random.u8(..4) == 0;
         let design = random.choice(designs(device.properties(), &problem)).unwrap();
         let design =
-            Design { prefetch_eighths: random.choice([None, Some(0), Some(8)]).unwrap(), ..design };
+            Design { prefetch_eighths: random.choice([None, Some(1), Some(8)]).unwrap(), ..design };
         let Some(schedule) = Schedule::new(device, problem, design).unwrap() else { continue };
 
         let mut case = Case::new(problem, random.choice(Fixture::ALL).unwrap(), random.u64(..));
@@ -296,7 +296,7 @@ pub fn prefetching_later_rows_changes_no_bit(device: &dyn Device, rows: u64) {
         (Design::new(Form::Held(4), Route::Block, 1, 16), TYPES[0], 1001, (1, 2)),
         (Design::new(Form::Held(8), Route::Cluster, 2, 8), TYPES[4], 1003, (3, 0)),
         (Design::new(Form::Held(8), Route::Mailbox, 2, 4), TYPES[1], 1003, (3, 0)),
-        (Design::new(Form::Narrow(2), Route::Block, 1, 16), TYPES[2], 1000, (8, 16)),
+        (Design::new(Form::Held(16), Route::Block, 1, 16), TYPES[2], 1000, (8, 16)),
     ] {
         let mut case = Case::new(problem(Kind::RmsNorm, types, rows, cols), Fixture::Random, 10);
         case.x[0] = Placement { offset, padding };

@@ -26,6 +26,7 @@ pub fn round<V: Reduction>(
 /// For kernels that have no other route.
 pub struct InBlock {
     thread: u32,
+    slots: Slots,
     rounds: u32,
 }
 
@@ -34,7 +35,8 @@ impl Exchange<'_> for InBlock {
 
     fn new(_: &Grid) -> (Self, Place) {
         let (thread, threads) = (arch::thread_index(), arch::block_threads());
-        (Self { thread, rounds: 0 }, Place { group: arch::block_index(), thread, threads })
+        let slots = slots::Slots(Shared::new(0).pinned());
+        (Self { thread, slots, rounds: 0 }, Place { group: arch::block_index(), thread, threads })
     }
 
     fn lanes(&self) -> Warp {
@@ -43,6 +45,6 @@ impl Exchange<'_> for InBlock {
 
     fn round<V: Reduction>(&mut self, warp: V, rule: impl Rule<V>, _: impl Fn()) -> V {
         self.rounds += 1;
-        round(slots::Slots(Shared::new(0)), self.rounds - 1, self.thread, warp, rule)
+        round(self.slots, self.rounds - 1, self.thread, warp, rule)
     }
 }

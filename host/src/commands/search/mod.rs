@@ -21,7 +21,7 @@ use widerow::planner::{self, Design, Problem};
 /// How many of the fastest layouts have their prefetch varied, and how many of the fastest designs
 /// are then timed again beside the planner's.
 const FINALISTS: usize = 3;
-const PREFETCH_EIGHTHS: [Option<u32>; 6] = [None, Some(0), Some(1), Some(2), Some(4), Some(8)];
+const PREFETCH_EIGHTHS: [Option<u32>; 4] = [None, Some(1), Some(2), Some(4)];
 /// How many of the fastest designs `--all --cold` times cold.
 const COLD_DESIGNS: usize = 32;
 
