@@ -90,7 +90,11 @@ pub fn read_norm_options(
 }
 
 fn read_number(rule: &str, number: &Object) -> PyResult<f32> {
-    number.extract().map_err(|_| PyTypeError::new_err(format!("{rule}, not {}", number.get_type())))
+    let refusal = |_| PyTypeError::new_err(format!("{rule}, not {}", number.get_type()));
+    let exact: f64 = number.extract().map_err(refusal)?;
+    // Zero has a meaning of its own, so no other number is rounded to it.
+    let rounded = exact as f32;
+    Ok(if rounded == 0.0 && exact != 0.0 { f32::from_bits(1).copysign(rounded) } else { rounded })
 }
 
 fn wrong_shape(name: &str, array: &Array, wanted: &[usize]) -> PyErr {

@@ -50,3 +50,9 @@ def test_both_ends_of_the_range_in_one_row(dtype, cols, device):
 def test_the_lowest_float_is_no_mask_for_rms_softmax(device):
     x = torch.tensor([1, 2, 3, torch.finfo(torch.float32).min], device=device)
     assert widerow.rms_softmax(x).tolist() == pytest.approx([0.319, 0.319, 0.319, 0.043], abs=5e-4)
+
+
+def test_a_tiny_parameter_is_not_taken_for_zero(device):
+    x = torch.tensor([[1.0, 1.0, 0.0]], device=device)
+    assert widerow.softmax(x, 1e-50).tolist() == [[0.5, 0.5, 0.0]]
+    assert widerow.rms_norm(0 * x, eps=1e-50).tolist() == [[0.0, 0.0, 0.0]]

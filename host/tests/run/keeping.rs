@@ -92,3 +92,12 @@ fn an_output_that_would_lose_data_is_refused() {
     folder.refuse("widerow run plain.npy -o several.npy", ".npy cannot keep");
     assert_eq!(contents(), before);
 }
+
+#[test]
+fn a_file_of_tensors_that_cannot_be_read_is_not_overwritten() {
+    let folder = Folder::new();
+    let damaged = [&folder.read(SEVERAL)[..], b"x"].concat();
+    folder.write("t.safetensors", &damaged);
+    folder.refuse("widerow run plain.npy -o t.safetensors", "its tensors would be lost");
+    assert_eq!(folder.read("t.safetensors"), damaged);
+}

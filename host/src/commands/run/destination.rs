@@ -23,7 +23,13 @@ impl<'a> Destination<'a> {
         let kept = if in_place {
             Some(input.file().clone())
         } else if path.is_file() {
-            TensorFile::parse(Mapping::open(path)?)?.ok().filter(|file| tensors(file) > 1)
+            let parsed = TensorFile::parse(Mapping::open(path)?)?;
+            // It may hold other tensors, in a form that cannot be kept.
+            ensure!(
+                parsed.is_ok() || format != Format::Safetensors || path.metadata()?.len() == 0,
+                "{path:?} cannot be read, so its tensors would be lost; delete it, or give -o another name"
+            );
+            parsed.ok().filter(|file| tensors(file) > 1)
         } else {
             None
         };
