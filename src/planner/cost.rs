@@ -19,12 +19,12 @@ const SIZES: [f32; 4] = [9.0, 14.0, 17.0, 20.0];
 const SMALL_BLOCK_BYTES: f32 = 4096.0;
 
 /// A number for each trait and size.
-pub type Table = [[f32; SIZES.len()]; 28];
+pub type Table = [[f32; SIZES.len()]; 32];
 
 /// What is known of a design before it runs.
 pub struct Traits {
     /// Each trait's name, and how much of it the design has. Counts are logarithms.
-    pub amounts: [(&'static str, f32); 28],
+    pub amounts: [(&'static str, f32); 32],
     /// How near the problem is to each size. These sum to one.
     pub nearness: [f32; SIZES.len()],
 }
@@ -74,6 +74,7 @@ impl Traits {
         let (in_cluster, in_mailboxes) = (route == Route::Cluster, route == Route::Mailbox);
         let amounts = [
             ("a thread's work", work.log2()),
+            ("the same in 16 bits", when(problem.output.bytes() == 2, work.log2())),
             ("the same beside a weight", when(signature.has_weight(), work.log2())),
             ("the busiest scheduler's work", (1.0 + scheduler_work / 8.0).log2()),
             ("the busiest multiprocessor's", (1.0 + busiest_rows * threads * work / 512.0).log2()),
@@ -87,26 +88,26 @@ impl Traits {
                 when(waves > 1.0, SMALL_BLOCK_BYTES / block_bytes).log2().max(0.0),
             ),
             ("a block's warps", log(warps)),
+            ("the same with many rows", when(in_warp, log(warps))),
             ("one warp", when(warps == 1, 1.0)),
             ("the most warps", when(warps == MAX_BLOCK_WARPS, 1.0)),
-            ("the same with many rows", when(warps == MAX_BLOCK_WARPS && in_warp, 1.0)),
+            ("the most with many rows", when(warps == MAX_BLOCK_WARPS && in_warp, 1.0)),
             (
                 "warps uneven over schedulers",
                 when(warps > SCHEDULERS && warps % SCHEDULERS != 0, 1.0),
             ),
             ("rounds in a cluster", when(in_cluster, rounds)),
             ("its blocks", when(in_cluster, rounds * log(blocks_per_row))),
-            (
-                "more of its warps than lanes",
-                when(in_cluster && blocks_per_row * warps > WARP_LANES, rounds),
-            ),
-            ("rounds in mailboxes", when(in_mailboxes, rounds)),
-            ("their blocks", when(in_mailboxes, rounds * log(blocks_per_row))),
+            ("over 64 warps in it", when(in_cluster && blocks_per_row * warps > 64, 1.0)),
+            ("mailboxes", when(in_mailboxes, 1.0)),
+            ("their further rounds", when(in_mailboxes, rounds - 1.0)),
+            ("their blocks", when(in_mailboxes, log(blocks_per_row))),
             ("streaming", when(streams, 1.0)),
             ("its warps in a block", when(streams, log(warps))),
             ("its warps on a multiprocessor", when(streams, resident_warps.log2())),
             ("its use of shared memory", when(staged_steps > 0, 1.0)),
             ("its reads of the row again", when(streams, unstaged * rereads)),
+            ("the largest held form", when(form == Form::Held(16), 1.0)),
             ("a short kernel", when(matches!(form, Form::Narrow(_) | Form::Packed(_)), 1.0)),
             ("an element at a time", when(form == Form::Scalar, 1.0)),
             (

@@ -30,6 +30,7 @@ fn each_part_is_chosen_where_it_wins() {
     assert!(matches!(softmax(65536, 128).form, Form::Packed(_)));
     assert_eq!(softmax(1024, 131_072).route, Route::Cluster);
     assert_eq!(softmax(1, 131_072).route, Route::Mailbox);
+    assert_eq!(design(Kind::RmsSoftmax, TYPES[2], 1, 262_144).route, Route::Mailbox);
     assert_eq!(softmax(4, 1 << 24).form, Form::Streamed);
     assert!(matches!(design(Kind::RmsNorm, TYPES[2], 16, 4096).form, Form::Narrow(_)));
 }

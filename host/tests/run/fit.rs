@@ -24,7 +24,7 @@ fn the_kept_timings_give_the_planners_table() {
 
     let made = costs(&fs::read_to_string(path).unwrap());
     let kept = costs(&fs::read_to_string(format!("{ROOT}/src/planner/table.rs")).unwrap());
-    assert_eq!((made.len(), kept.len()), (112, 112));
+    assert_eq!((made.len(), kept.len()), (128, 128));
     // Another C library's `expf` may round otherwise.
     let is_same = made.iter().zip(&kept).all(|(made, kept)| (made - kept).abs() < 0.25);
     assert!(is_same, "the table is stale; run `cargo run -p host -- fit`");
