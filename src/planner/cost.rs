@@ -17,14 +17,15 @@ use widerow_engine::launch::MAX_BLOCK_WARPS;
 const SIZES: [f32; 4] = [9.0, 14.0, 17.0, 20.0];
 /// A block that reads less than this ends sooner than the card can start the next.
 const SMALL_BLOCK_BYTES: f32 = 4096.0;
+const TRAITS: usize = 32;
 
 /// A number for each trait and size.
-pub type Table = [[f32; SIZES.len()]; 32];
+pub type Table = [[f32; SIZES.len()]; TRAITS];
 
 /// What is known of a design before it runs.
 pub struct Traits {
     /// Each trait's name, and how much of it the design has. Counts are logarithms.
-    pub amounts: [(&'static str, f32); 32],
+    pub amounts: [(&'static str, f32); TRAITS],
     /// How near the problem is to each size. These sum to one.
     pub nearness: [f32; SIZES.len()],
 }
