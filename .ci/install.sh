@@ -28,8 +28,10 @@ try_command() {
     "$1" sweep --device cpu --quick --family fast --batch 2 --width 300 --out sweep
 }
 
+# These two check what is packed, and optimising would take most of their time.
 step_install_git() {
     leave_checkout
+    export CARGO_PROFILE_RELEASE_OPT_LEVEL=0
     # In a shared target folder, `cargo install` takes another commit's crates to be current.
     cargo clean --quiet --release --workspace --manifest-path "$ORIGIN/Cargo.toml"
     cargo install --quiet --locked --git "file://$ORIGIN" --root . host
@@ -38,6 +40,7 @@ step_install_git() {
 
 step_install_archive() {
     leave_checkout
+    export CARGO_PROFILE_RELEASE_OPT_LEVEL=0
     local archive
     archive=$("$ORIGIN/.ci/release" .)
     tar --extract --file "$archive"
