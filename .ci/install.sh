@@ -56,8 +56,9 @@ step_install_crate() {
     cargo add --quiet widerow --git "file://$ORIGIN" --no-default-features
     cargo run --quiet | grep --fixed-strings "$expected"
     cargo add --quiet widerow --git "file://$ORIGIN" --default-features
-    cargo vendor >vendored.toml 2>/dev/null
-    cargo run --quiet --offline --config vendored.toml | grep --fixed-strings "$expected"
+    mkdir .cargo
+    cargo vendor >.cargo/vendored.toml 2>/dev/null
+    cargo run --quiet --offline --config .cargo/vendored.toml | grep --fixed-strings "$expected"
     printf '[patch.crates-io]\nfind_cuda_helper = { git = "file://%s" }\n' "$ORIGIN" >>Cargo.toml
     cargo add --quiet widerow --git "file://$ORIGIN" --features load-driver
     cargo run --quiet | grep --fixed-strings "$expected"
