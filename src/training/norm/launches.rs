@@ -5,7 +5,9 @@ use crate::Result;
 use crate::device::{Device, Geometry, Launch};
 use crate::training::matrix::Source;
 use gpu_kernels::training::rows::column_sums::{self, COLUMN_SUMS};
-use gpu_kernels::training::rows::norm::{Args, Matrix, ROUND_BYTES, VARIANTS, Variant};
+use gpu_kernels::training::rows::norm::{
+    Args, MAX_SHARING_WARPS, Matrix, ROUND_BYTES, VARIANTS, Variant,
+};
 use widerow_engine::WARP_LANES;
 use widerow_engine::launch::MAX_BLOCK_WARPS;
 use widerow_engine::memory::{Global, VECTOR_BYTES};
@@ -41,8 +43,9 @@ impl Launches {
         let held_by = |threads: u32| {
             own().find(|it| is_aligned && it.held.is_some_and(|held| cols <= held * threads))
         };
-        // A smaller block leaves room for another, which loads while this one reduces.
-        let variant = held_by(MAX_THREADS / 2).or(held_by(MAX_THREADS)).or(own().next_back());
+        // One block loads while another reduces.
+        let variant =
+            held_by(MAX_SHARING_WARPS * WARP_LANES).or(held_by(MAX_THREADS)).or(own().next_back());
         let [x, dy, dh, dx] = all.map(|matrix| Matrix {
             address: matrix.address(),
             stride_bytes: (matrix.spacing.stride as u64).wrapping_mul(dtype.bytes() as u64),

@@ -4,7 +4,7 @@
 
 #![allow(clippy::needless_range_loop, reason = "only such loops are sure to unroll")]
 
-use super::{Args, Factors, Matrix, ROUND_BYTES};
+use super::{Args, Factors, MAX_SHARING_WARPS, Matrix, ROUND_BYTES};
 use core::marker::PhantomData;
 use widerow_engine::arch::{self, vector};
 use widerow_engine::math::fma;
@@ -143,8 +143,12 @@ impl<'a, T: Storage, const STEPS: usize> Part<'a, T, STEPS> {
         for step in 0..DH_STEPS {
             dh[step] = self.read(args.dh, row, step, args.has_dh);
         }
-        // Memory would otherwise be idle during the round.
-        self.prefetch(row + arch::grid_blocks());
+        // A lone block's memory would be idle during the round. Several blocks keep it busy, and if they
+        // fetched this early too, some would starve and end a third later than the rest.
+        let is_alone = arch::block_warps() > MAX_SHARING_WARPS;
+        if is_alone {
+            self.prefetch(row + arch::grid_blocks());
+        }
 
         let factors = Factors::of_row(args, rounds, |shift| {
             let (mut energy, mut along) = ([0.0; 4], [0.0; 4]);
@@ -160,6 +164,9 @@ impl<'a, T: Storage, const STEPS: usize> Part<'a, T, STEPS> {
             let total = |[a, b, c, d]: [f32; 4]| Sum((a + b) + (c + d));
             (total(energy), total(along))
         });
+        if !is_alone {
+            self.prefetch(row + arch::grid_blocks());
+        }
 
         for step in 0..STEPS {
             let (weights, mut dx) = (self.weights(step), [0.0; MAX_ELEMENTS]);

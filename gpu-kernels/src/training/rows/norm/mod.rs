@@ -21,6 +21,9 @@ use widerow_engine::{DType, Kernel, Sum, arch, kernel, reduce};
 /// The shared memory of the rounds. A held kernel needs four bytes for each held element beyond it.
 pub const ROUND_BYTES: u32 = 2 * MAX_BLOCK_WARPS * 8;
 
+/// The largest block of a held kernel that leaves room for another on its multiprocessor.
+pub const MAX_SHARING_WARPS: u32 = MAX_BLOCK_WARPS / 2;
+
 /// Where a matrix's rows lie.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
