@@ -115,8 +115,11 @@ def test_what_a_bare_producer_cannot_do_is_named(device):
         widerow.softmax(Bare(x.T))
     with pytest.raises(TypeError, match="x must be float32"):
         widerow.softmax(Bare(x.double()))
+    targets = torch.zeros(4, dtype=torch.int64, device=device)
     with pytest.raises(TypeError, match='reduction="none"'):
-        widerow.cross_entropy(Bare(x), Bare(torch.zeros(4, dtype=torch.int64, device=device)))
+        widerow.cross_entropy(Bare(x), Bare(targets), reduction="sum")
+    mean = torch.from_dlpack(widerow.cross_entropy(Bare(x), Bare(targets)))
+    torch.testing.assert_close(mean, widerow.cross_entropy(x, targets))
     with pytest.raises(ValueError, match="read-only"):
         widerow.softmax(Bare(x), out=BeforeVersion1(x))
     with pytest.raises(ValueError, match="evenly spaced rows"):

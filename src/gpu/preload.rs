@@ -2,7 +2,7 @@
 
 use super::card::Card;
 use crate::device::{Device, Geometry};
-use crate::{DType, Result};
+use crate::{DType, Result, training};
 use std::num::NonZero;
 use std::thread;
 use widerow_engine::{Compiled, Ptx, WARP_LANES};
@@ -34,8 +34,9 @@ pub fn preload_with_ptx(
 ) -> Result<()> {
     let card = Card::with_ptx(card, ptx)?;
     let entries = operations.iter().flat_map(|op| op.entries);
-    let names: Vec<_> =
-        entries.filter(|entry| dtypes.contains(&entry.dtype)).map(|entry| entry.name).collect();
+    let own = entries.filter(|entry| dtypes.contains(&entry.dtype)).map(|entry| entry.name);
+    let names =
+        Vec::from_iter(own.chain(operations.iter().filter_map(|op| training::companion(op))));
     let load = |first, step| {
         let _setup = card.enter_relaxed()?;
         let mut own = names.iter().skip(first).step_by(step);

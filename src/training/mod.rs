@@ -23,6 +23,7 @@
 mod divergence;
 mod gradient;
 mod matrix;
+mod mean;
 mod norm;
 mod output;
 mod pass;
@@ -84,6 +85,13 @@ pub fn kernels() -> impl Iterator<Item = &'static Compiled> {
         rows::rms_softmax::BACKWARD_RMS_SOFTMAX.compiled(),
     ];
     FUNCTIONS.iter().flat_map(|(_, kernels)| kernels.iter().copied()).chain(softmaxes)
+}
+
+/// The kernel that does its own indexing, and runs beside a row kernel.
+#[cfg(feature = "gpu")]
+pub(crate) fn companion(op: &Compiled) -> Option<&'static str> {
+    (op == fused::SCORE_FUSED.compiled())
+        .then_some(gpu_kernels::training::scores::mean::SCORE_MEAN.name)
 }
 
 fn refuse<T>(message: String) -> crate::Result<T> {

@@ -16,6 +16,7 @@ enum Work<'a> {
     Host(Box<dyn FnOnce() -> Result<()> + Send + 'a>),
     Card(Vec<Step>),
     Norm(Box<norm::Launches>),
+    Single(Box<Launch>),
 }
 
 /// One row kernel of a pass.
@@ -45,6 +46,10 @@ impl<'a> Pass<'a> {
         Self(Work::Norm(Box::new(launches)))
     }
 
+    pub(super) fn of_launch(launch: Launch) -> Self {
+        Self(Work::Single(Box::new(launch)))
+    }
+
     /// Runs a pass over slices, on this machine's cores. A row's bits do not depend on the batch.
     pub fn run(self) -> Result<()> {
         match self.0 {
@@ -58,13 +63,19 @@ impl<'a> Pass<'a> {
         match &self.0 {
             Work::Host(_) => refuse("a pass over slices is run, not queued".into()),
             Work::Card(steps) => Ok(steps),
-            Work::Norm(_) => Ok(&[]),
+            Work::Norm(_) | Work::Single(_) => Ok(&[]),
         }
     }
 
     /// The launches that follow those, of kernels that do their own indexing, as a norm's do.
     pub fn further_launches(&self, device: &dyn Device) -> Result<Vec<Launch>> {
-        if let Work::Norm(launches) = &self.0 { launches.on(device) } else { Ok(Vec::new()) }
+        match &self.0 {
+            Work::Norm(launches) => launches.on(device),
+            Work::Single(launch) => {
+                device.resources(launch.kernel(), launch.geometry()).map(|_| vec![**launch])
+            }
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// Queues all on a stream of the card with that ordinal. It can be captured in a graph. A thread's
@@ -75,9 +86,10 @@ impl<'a> Pass<'a> {
     /// As [`Plan::launch`](gpu::Plan::launch).
     #[cfg(feature = "gpu")]
     pub unsafe fn queue(&self, card: u32, stream: CUstream) -> Result<()> {
-        if let Work::Norm(launches) = &self.0 {
+        if let Work::Norm(_) | Work::Single(_) = self.0 {
             let card = gpu::card::Card::open(card)?;
-            let launches = card.enter_relaxed().and_then(|_setup| launches.on(&card.gpu))?;
+            let launches =
+                card.enter_relaxed().and_then(|_setup| self.further_launches(&card.gpu))?;
             // SAFETY: the caller's promise.
             return launches
                 .iter()

@@ -37,6 +37,11 @@ pub fn check_scale(name: &str, value: f32) -> Result<()> {
     refuse(format!("{name} must be from {least:e} to {greatest:e}, not {value:?}"))
 }
 
+pub fn fitted_targets(targets: Array, frame: Frame) -> Result<Array> {
+    let needs = Needs { name: "targets", types: &[I32, I64], width: 1, is_width_free: false };
+    targets.fitted(needs, frame.rows, frame.side)
+}
+
 fn check_shard((first, classes): (usize, usize), frame: Frame) -> Result<(u32, u32)> {
     if !(1..=MAX_COLS as usize).contains(&classes) {
         return refuse(format!("a vocabulary must have 1 to {MAX_COLS} classes, not {classes}"));
@@ -65,13 +70,12 @@ impl<'a> Checked<'a> {
         let (first_class, classes) =
             scorer.shard.map_or(Ok((0, 0)), |it| check_shard(it, frame))?;
         let softcap = scorer.softcap.unwrap_or(0.0);
-        let needs = Needs { name: "targets", types: &[I32, I64], width: 1, is_width_free: false };
         let width = frame.cols.max(classes as usize);
         let weight = |weight| Frame { rows: 1, ..frame }.floats("weight", weight, width);
         Ok(Self {
             frame,
             options: Options { softcap, first_class, classes, ..scorer.options },
-            targets: scorer.targets.fitted(needs, frame.rows, frame.side)?,
+            targets: fitted_targets(scorer.targets, frame)?,
             temperatures: frame.each("temperature", scorer.temperatures)?,
             weight: scorer.weight.map(weight).transpose()?,
             filtering: scorer.filtering.fitted(frame, temperature)?,

@@ -4,6 +4,7 @@ mod arguments;
 mod backward;
 mod divergence;
 mod filtered;
+mod mean;
 mod planned;
 mod rows;
 mod runner;
@@ -48,6 +49,7 @@ everywhere! {
     scores_of_odd_rows: scores::odd_rows, 300, 50_257;
     scores_near_certainty: scores::near_certainty, 3000, 151_936;
     a_gradient_written_ahead_is_corrected: scores::written_ahead, 500, 50_257;
+    means: mean::against_float64, &[0, 1, 513, 4097], &[0, 1, 513, 4096, 4097, 3_000_001];
     filtered_scores_have_the_samplers_bits: filtered::planned, (8, [6, 3000]), (14, [40, 160_000]);
     filtered_scores_on_every_route: filtered::every_route, 5, 40;
     filtered_scores_of_odd_rows: filtered::odd_rows, 300, 50_257;

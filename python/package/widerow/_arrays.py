@@ -27,5 +27,6 @@ def apply(
 add_rms_norm = _serve(_native.add_rms_norm)
 divergence = _serve(_native.divergence)
 filtered_scores = _serve(_native.filtered_scores)
+mean_loss = _serve(_native.mean_loss)
 sample = _serve(_native.sample)
 scores = _serve(_native.scores)

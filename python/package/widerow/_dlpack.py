@@ -74,19 +74,9 @@ def hand_over(results: Any, like: Any) -> Any:
     return tuple(map(convert, results)) if type(results) in (tuple, list) else convert(results)
 
 
-def reduce(losses: Any, targets: Any, ignore_index: int, weight: Any, reduction: str) -> Any:
-    """The sum or the mean of `cross_entropy`."""
+def total(losses: Any, like: Any) -> Any:
+    """The sum of `cross_entropy`."""
     library = namespace(losses)
     if library is None:
-        raise TypeError(f'{type(targets)} has no __array_namespace__, so pass reduction="none"')
-    if reduction == "sum":
-        return library.sum(losses)
-    flat = library.reshape(targets, (-1,))
-    limits = library.iinfo(flat.dtype)
-    counts = library.ones_like(flat, dtype=losses.dtype)
-    if weight is not None:
-        weights = library.take(weight, library.clip(flat, 0, weight.shape[0] - 1))
-        counts = library.astype(weights, losses.dtype)
-    if limits.min <= ignore_index <= limits.max:
-        counts = library.where(flat == ignore_index, library.zeros_like(counts), counts)
-    return library.sum(losses) / library.sum(counts)
+        raise TypeError(f'{type(like)} has no __array_namespace__, so pass reduction="none"')
+    return library.sum(losses)

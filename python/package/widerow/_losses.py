@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from widerow import _dlpack, _imported
 from widerow._ndarrays import is_ndarray
-from widerow._reduction import REDUCTIONS, total_weight
+from widerow._reduction import REDUCTIONS
 from widerow._route import route
 
 
@@ -103,11 +103,10 @@ def cross_entropy(
     losses = route(logits).scores(logits, settings)[3]
     if reduction == "none":
         return losses
-    if not is_ndarray(logits):
-        return _dlpack.reduce(losses, targets, ignore_index, weight, reduction)
-    if reduction == "mean":
-        return losses.sum() / total_weight(targets, ignore_index, weight, losses.dtype)
-    return losses.sum()
+    if reduction == "sum":
+        return losses.sum() if is_ndarray(logits) else _dlpack.total(losses, logits)
+    mean = route(logits).mean_loss(targets, ignore_index, weight, losses)
+    return mean[()] if is_ndarray(logits) else mean
 
 
 def linear_cross_entropy(

@@ -1,4 +1,4 @@
-"""What a mean of losses counts and divides by, for arrays of any library."""
+"""What a mean of losses counts and divides by, in operators that a compiler can see."""
 
 from typing import Any
 

@@ -27,6 +27,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(rows::softmax_backward, module)?)?;
     module.add_function(wrap_pyfunction!(scores::filtered_scores, module)?)?;
     module.add_function(wrap_pyfunction!(scores::loss_with_gradient, module)?)?;
+    module.add_function(wrap_pyfunction!(scores::mean_loss, module)?)?;
     module.add_function(wrap_pyfunction!(scores::merge_scores, module)?)?;
     module.add_function(wrap_pyfunction!(scores::rescale, module)?)?;
     module.add_function(wrap_pyfunction!(scores::scores, module)?)?;

@@ -6,7 +6,7 @@ use crate::arguments::read_scalar;
 use crate::array::{Array, Object};
 use crate::element::Element;
 use crate::extract;
-use crate::operand::{Operand, Setting, integer, require_numbers};
+use crate::operand::{Operand, Setting, borrow, integer, require_numbers};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use widerow::training::{self, Scorer, Scores, Upstream};
@@ -157,6 +157,39 @@ pub fn loss_with_gradient<'py>(
     Ok([losses.object, saved.object, into.into_object(logits)])
 }
 
+/// Gives the mean of the losses, or without those what multiplies their sum in it.
+#[pyfunction]
+#[pyo3(signature = (targets, ignore_index, weight, losses, /))]
+pub fn mean_loss<'py>(
+    targets: &Object<'py>,
+    ignore_index: &Object<'py>,
+    weight: Option<&Object<'py>>,
+    losses: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let dense = |array: Array<'py>, element| match array.is_dense() && array.element == element {
+        true => Ok(array),
+        false => array.dense_copy(&array.shape, element),
+    };
+    let targets = extract::values("targets", targets)?;
+    let element = target_type(&targets)?;
+    let targets = dense(targets, element)?;
+    let floats = |name, object| {
+        let array = extract::values(name, object)?.beside(&targets)?;
+        require_numbers(&array).and_then(|()| dense(array, Element::F32))
+    };
+    let weight = weight.map(|weight| floats("weight", weight)).transpose()?;
+    let losses = losses.map(|losses| floats("losses", losses)).transpose()?;
+
+    let (rows, mut mean) = (targets.span(), targets.empty(&[], Element::F32)?);
+    let scorer = Scorer::new(borrow(&targets, rows)).ignore_index(read_ignore_index(ignore_index)?);
+    let scorer = weight.as_ref().map_or(scorer, |it| scorer.weight(borrow(it, it.span())));
+    Device::of(&targets)?.execute(match &losses {
+        Some(losses) => scorer.mean(rows, borrow(losses, losses.span()), output(&mut mean)),
+        None => scorer.mean_scale(rows, output(&mut mean)),
+    })?;
+    Ok(mean.object)
+}
+
 /// Gives the gradient, which is changed in place unless kernels cannot address it.
 #[pyfunction]
 #[pyo3(signature = (gradient, upstream, assumed, /))]
@@ -194,18 +227,13 @@ struct Settings<'py> {
 impl<'py> Settings<'py> {
     fn read(given: Given<'py>, x: &Array<'py>, shard: Option<Shard>) -> PyResult<Self> {
         let [targets, temperature, softcap, ignore_index, weight, label_smoothing, z_loss] = given;
-        // A tensor would pass for an integer, by waiting for its card.
-        let ignored = extract::try_values("ignore_index", &ignore_index)?
-            .map_or_else(|| i64::try_from(integer(&ignore_index)?).ok(), |_| None);
         let classes = shard.map_or(x.cols(), |(_, classes)| classes);
         Ok(Self {
             rows: x.rows(),
             targets: read_targets(&targets, x)?,
             temperature: Setting::float("temperature", &temperature, x)?,
             softcap: (!softcap.is_none()).then(|| read_scalar("softcap", &softcap)).transpose()?,
-            ignore_index: ignored.ok_or_else(|| {
-                PyTypeError::new_err(format!("ignore_index must be an int64, not {ignore_index:?}"))
-            })?,
+            ignore_index: read_ignore_index(&ignore_index)?,
             weight: (!weight.is_none()).then(|| read_weight(&weight, x, classes)).transpose()?,
             label_smoothing: read_scalar("label_smoothing", &label_smoothing)?,
             z_loss: read_scalar("z_loss", &z_loss)?,
@@ -225,11 +253,25 @@ impl<'py> Settings<'py> {
     }
 }
 
+fn read_ignore_index(given: &Object) -> PyResult<i64> {
+    // A tensor would pass for an integer, by waiting for its card.
+    extract::try_values("ignore_index", given)?
+        .map_or_else(|| i64::try_from(integer(given)?).ok(), |_| None)
+        .ok_or_else(|| {
+            PyTypeError::new_err(format!("ignore_index must be an int64, not {given:?}"))
+        })
+}
+
+fn target_type(targets: &Array) -> PyResult<Element> {
+    match targets.element {
+        element @ (Element::I32 | Element::I64) => Ok(element),
+        _ => Err(targets.wrong_type("int32 or int64")),
+    }
+}
+
 fn read_targets<'py>(targets: &Object<'py>, x: &Array<'py>) -> PyResult<Operand<'py>> {
     let targets = extract::values("targets", targets)?.beside(x)?;
-    let element @ (Element::I32 | Element::I64) = targets.element else {
-        return Err(targets.wrong_type("int32 or int64"));
-    };
+    let element = target_type(&targets)?;
     if *targets.shape != *x.leading() {
         return Err(targets.wrong_shape(x, x.leading()));
     }

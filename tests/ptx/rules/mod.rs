@@ -14,12 +14,13 @@ const NOT_ROW_KERNELS: [&str; 1] = ["window"];
 /// Kernels whose definition has `fma`. Their tests compare every bit with the CPU's.
 const FUSED: [&str; 2] = ["sample_", "score_filtered_"];
 /// Kernels that touch no matrix, or take one an element at a time.
-const SCALAR: [&str; 6] = [
+const SCALAR: [&str; 7] = [
     "backward_column_sums",
     "backward_norm_general_",
     "kl_merge_",
     "nine_row_",
     "probe_",
+    "score_mean",
     "score_merge_",
 ];
 /// Kernels that read a matrix and write only statistics.

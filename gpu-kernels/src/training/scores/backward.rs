@@ -80,8 +80,8 @@ impl<const IS_SHAPED: bool> RowOp for ScoreBackward<IS_SHAPED> {
     }
 
     fn reads(params: &Params, inputs: &Inputs, row: u32) -> bool {
-        params.options.reads(inputs.targets, row)
-            && !is_written(inputs.of_losses, inputs.assumed, row)
+        !is_written(inputs.of_losses, inputs.assumed, row)
+            && params.options.reads(inputs.targets, row)
     }
 
     fn displacement(params: &Params, matrix: usize, row: u32) -> u64 {

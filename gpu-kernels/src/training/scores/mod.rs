@@ -9,6 +9,7 @@ pub mod filtered;
 pub mod forward;
 pub mod fused;
 mod label;
+pub mod mean;
 pub mod merge;
 pub mod rescale;
 mod slopes;

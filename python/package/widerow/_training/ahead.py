@@ -23,6 +23,9 @@ class Passes(NamedTuple):
     """From `saved`, the real and the assumed upstream gradient, and that gradient, to the true."""
     backward: Callable[..., torch.Tensor]
     """From `saved` and the real upstream gradient to a new gradient, by an operator."""
+    reduce: Callable[..., torch.Tensor] | None = None
+    """From the losses, which come first, to their sum times the assumed gradient. That is then the
+    result."""
 
 
 def is_plainly_trained(*tensors: torch.Tensor) -> bool:
@@ -47,12 +50,14 @@ class Ahead(torch.autograd.Function):
         losses, saved, context.gradient = passes.both(*arguments, assumed)
         context.passes, context.assumed = passes, assumed
         keep(context, *arguments, saved)
-        return losses
+        return losses if passes.reduce is None else passes.reduce(losses, *arguments)
 
     @staticmethod
     def backward(context: Any, upstream: torch.Tensor) -> Any:
         values, gradient, context.gradient = kept(context), context.gradient, None
         upstream = materialized(upstream)
+        if context.passes.reduce is not None:
+            upstream = upstream * context.assumed
         # An earlier pass may have given the gradient away, and a recorded one needs an operator.
         if gradient is None or torch.is_grad_enabled() or is_recording(torch):
             gradient = context.passes.backward(*values, upstream)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from widerow import _native
+from widerow._recording import is_recording
 from widerow._reduction import total_weight
 from widerow._training import ahead, overwrite, scores
 from widerow._training.differentiable import refuse_other_derivatives
@@ -26,7 +27,15 @@ def _backward(*values: Any) -> torch.Tensor:
     return scores.backward(*values[:-1], None, None, None, values[-1])
 
 
-_PASSES = ahead.Passes(_both, _correct, _backward)
+def _mean(losses: torch.Tensor, _logits: torch.Tensor, *arguments: Any) -> Any:
+    targets, _, _, ignore_index, weight, *_ = scores.as_settings(arguments)
+    return _native.mean_loss(targets, ignore_index, weight, losses)
+
+
+_PASSES = {
+    "mean": ahead.Passes(_both, _correct, _backward, _mean),
+    "sum": ahead.Passes(_both, _correct, _backward, lambda losses, *_: losses.sum()),
+}
 
 
 def scale_of(reduction: str, settings: Sequence[Any], classes: int) -> torch.Tensor | None:
@@ -41,6 +50,8 @@ def scale_of(reduction: str, settings: Sequence[Any], classes: int) -> torch.Ten
         raise TypeError(f"ignore_index must be an int64, not {ignore_index!r}")
     if weight is not None and (weight.shape != (classes,) or weight.device != targets.device):
         raise ValueError(f"weight must have shape [{classes}], and be on the targets' device")
+    if not is_recording(torch):
+        return _native.mean_loss(targets, ignore_index, weight, None)
     return total_weight(targets, ignore_index, weight, torch.float32).reciprocal()
 
 
@@ -60,7 +71,7 @@ def cross_entropy(
         if overwrite_logits and overwrite.is_possible(logits):
             losses = overwrite.losses(logits, settings, scale if is_fused else None)
         elif is_fused and scale is not None:
-            losses = ahead.Ahead.apply(_PASSES, scale, *arguments)
+            return ahead.Ahead.apply(_PASSES[reduction], scale, *arguments)
         else:
             losses = scores.scores(logits, settings)[3]
     return losses if scale is None else losses.sum() * scale
