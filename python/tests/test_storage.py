@@ -166,9 +166,14 @@ def test_a_functional_gradient_is_refused_by_name(function, device):
 
 
 def test_a_result_that_a_transform_has_wrapped_is_not_written(device):
+    def total_mass(x):
+        return torch.func.grad(lambda scale: (scale * widerow.softmax(x)).sum())(x[0, 0])
+
     x = logits((4, 100), device)
     with pytest.raises(TypeError, match="the result has no memory.*torch.func"):
-        torch.func.grad(lambda scale: (scale * widerow.softmax(x)).sum())(x[0, 0])
+        total_mass(torch.nn.Parameter(x, requires_grad=False))
+    # A plain tensor's result is allocated where no transform sees it.
+    assert total_mass(x).item() == pytest.approx(4)
 
 
 def test_subclasses_with_memory_of_their_own(device):

@@ -4,7 +4,7 @@ use super::Properties;
 use super::driver::{self, Handle};
 use super::ptx::Modules;
 use crate::{Error, Result};
-use std::collections::HashMap;
+use foldhash::HashMap;
 use std::ffi::CString;
 use std::ptr;
 use std::sync::{PoisonError, RwLock};

@@ -5,8 +5,8 @@ use super::card::Card;
 use crate::device::CUstream;
 use crate::planner::{Problem, Schedule};
 use crate::{AddRmsNorm, Call, Draws, Error, Op, Result, Rows, Sampler, Vector};
+use foldhash::HashMap;
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::fmt;
 use widerow_engine::Ptx;
 

@@ -7,7 +7,8 @@ def is_recording(torch: Any) -> bool:
     """Whether a compiler, a tracer or a mode has to see the call as an operator."""
     core = torch._C
     return bool(
-        torch.compiler.is_compiling()
+        # The other compilers and the export set a mode.
+        torch.compiler.is_dynamo_compiling()
         or core._is_tracing()
         or core._len_torch_dispatch_stack()
         # Modes that run before autograd have a stack of their own.

@@ -11,6 +11,8 @@ def route(x: object) -> Any:
     torch = _imported.torch
     if torch is None:
         return _arrays
+    if not torch.compiler.is_dynamo_compiling() and _native.is_unwatched_tensor(x):
+        return _native
     # The tracer really runs an import, so this registers the operators without a graph break.
     if isinstance(x, torch.Tensor):
         if not is_recording(torch):

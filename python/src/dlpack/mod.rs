@@ -37,6 +37,11 @@ const DATA_TYPES: [DLDataType; Element::NAMED.len()] = [
     DLDataType::U8,
 ];
 
+pub fn element_of(dtype: DLDataType) -> Element {
+    let index = DATA_TYPES.iter().position(|known| known.matches(dtype));
+    index.map_or(Element::Other, |index| Element::NAMED[index].1)
+}
+
 pub struct Dlpack(Py<PyModule>);
 
 /// An array's memory, which its library keeps as it is until this is dropped.
@@ -85,8 +90,7 @@ impl Dlpack {
         let is_on_card =
             matches!(device.device_type, DLDeviceType::CUDA | DLDeviceType::CUDAMANAGED);
         let card = is_on_card.then_some(device.device_id as u32);
-        let index = DATA_TYPES.iter().position(|known| known.matches(tensor.dtype()));
-        let element = index.map_or(Element::Other, |index| Element::NAMED[index].1);
+        let element = element_of(tensor.dtype());
         let shape: Shape = tensor.shape().iter().map(|&size| size as usize).collect();
         let strides = tensor.strides_or_compact().map_err(malformed)?;
         let strides: Vec<_> = strides.iter().map(|&stride| stride as isize).collect();

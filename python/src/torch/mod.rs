@@ -1,8 +1,11 @@
-//! PyTorch, through its Python interface alone, so that one wheel serves its many versions.
+//! PyTorch, through its Python interface and DLPack alone, so that one wheel serves its many versions.
+
+mod layout;
 
 use crate::array::{Array, Library, Object, Shape, dense_steps, row_stride, steps};
 use crate::element::Element;
 use crate::seed;
+use layout::{Describer, Layout, address};
 use pyo3::exceptions::{PyException, PyRuntimeError, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -17,17 +20,33 @@ pub const NO_TANGENTS: &str = "a tensor has a forward-mode tangent, which widero
 pub struct Torch {
     module: Py<PyAny>,
     tensor: Py<PyAny>,
+    describer: Option<Describer>,
     /// Each of [`Element::NAMED`], and `{"dtype": it}`.
     dtypes: Vec<(Py<PyAny>, Py<PyDict>)>,
     empty_like: Py<PyAny>,
+    /// What Inductor's code allocates with, on the CPU and on the current card. They go round the
+    /// dispatcher, and take half the time of `empty_like`.
+    empty_strided: [Py<PyAny>; 2],
     increment_version: Py<PyAny>,
     forward_mode: Py<PyModule>,
+    /// Each says whether a tracer or a mode is active. The last takes the key of those before autograd.
+    watchers: [Py<PyAny>; 4],
+    pre_dispatch: Py<PyTuple>,
     /// The `__torch_dispatch__` of a class that does not define one.
     no_dispatch: Py<PyAny>,
     /// `widerow._tensors.in_memory`
     in_memory: Py<PyAny>,
-    /// Looked up on first use, since builds without CUDA lack it.
+    /// These are looked up on first use, since builds without CUDA lack them.
+    current_card: PyOnceLock<Py<PyAny>>,
     current_stream: PyOnceLock<Py<PyAny>>,
+}
+
+/// Whether the object is a tensor, and no tracer or mode is active. It is the usual case of
+/// `_recording.is_recording`, in half the time.
+#[pyfunction]
+#[pyo3(signature = (object, /))]
+pub fn is_unwatched_tensor(object: &Object) -> PyResult<bool> {
+    Torch::owner_of(object)?.map_or(Ok(false), |torch| Ok(!torch.may_be_watched(object.py())?))
 }
 
 impl Torch {
@@ -56,14 +75,29 @@ impl Torch {
         };
         let graph = module.py().import("torch.autograd.graph")?;
         let forward_mode = module.py().import("torch.autograd.forward_ad")?;
+        let core = module.getattr("_C")?;
+        let of_core = |name| core.getattr(name).map(Bound::unbind);
+        let pre_dispatch = core.getattr("DispatchKey")?.getattr("PreDispatch")?;
+        let guards = core.getattr("_dynamo")?.getattr("guards")?;
+        let allocator = |name| guards.getattr(name).map(Bound::unbind);
         Ok(Self {
             tensor: get("Tensor")?,
+            describer: Describer::of(&module.getattr("Tensor")?),
             dtypes: Element::NAMED.into_iter().map(dtype).collect::<PyResult<_>>()?,
             empty_like: get("empty_like")?,
+            empty_strided: [allocator("_empty_strided_cpu")?, allocator("_empty_strided_cuda")?],
             increment_version: graph.getattr("increment_version")?.unbind(),
             forward_mode: forward_mode.unbind(),
+            watchers: [
+                of_core("_is_tracing")?,
+                of_core("_len_torch_dispatch_stack")?,
+                of_core("_is_torch_function_mode_enabled")?,
+                of_core("_dispatch_tls_is_dispatch_key_included")?,
+            ],
+            pre_dispatch: PyTuple::new(module.py(), [pre_dispatch])?.unbind(),
             no_dispatch: module.getattr("Tensor")?.getattr("__torch_dispatch__")?.unbind(),
             in_memory: module.py().import("widerow._tensors")?.getattr("in_memory")?.unbind(),
+            current_card: PyOnceLock::new(),
             current_stream: PyOnceLock::new(),
             module: module.unbind(),
         })
@@ -88,6 +122,17 @@ impl Torch {
         self.read_dense(name, &plain)?.ok_or_else(|| no_memory(name, tensor))
     }
 
+    /// False if no tracer or mode is active.
+    fn may_be_watched(&self, py: Python) -> PyResult<bool> {
+        let [watchers @ .., has_key] = &self.watchers;
+        for is_active in watchers {
+            if is_active.bind(py).call0()?.is_truthy()? {
+                return Ok(true);
+            }
+        }
+        has_key.bind(py).call1(self.pre_dispatch.bind(py))?.is_truthy()
+    }
+
     pub fn needs_gradient(&self, tensor: &Object) -> PyResult<bool> {
         let py = tensor.py();
         Ok(tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
@@ -109,6 +154,13 @@ impl Torch {
         Ok(())
     }
 
+    /// Whether that is the CPU, or the card on which PyTorch allocates by default.
+    fn is_current(&self, py: Python, card: Option<u32>) -> PyResult<bool> {
+        let Some(card) = card else { return Ok(true) };
+        let current = self.current_card.import(py, "torch._C", "_cuda_getDevice")?;
+        Ok(current.call0()?.extract::<u32>()? == card)
+    }
+
     fn may_be_wrapper(&self, tensor: &Object) -> PyResult<bool> {
         let class = tensor.get_type();
         Ok(!class.is(&self.tensor)
@@ -122,37 +174,26 @@ impl Torch {
         tensor: &Object<'py>,
     ) -> PyResult<Option<Array<'py>>> {
         let py = tensor.py();
-        let flag = |name| tensor.getattr(name)?.is_truthy();
-        let card = if flag(intern!(py, "is_cuda"))? {
-            Some(tensor.call_method0(intern!(py, "get_device"))?.extract()?)
-        } else if flag(intern!(py, "is_cpu"))? {
-            None
-        } else {
-            return Ok(None);
+        // A subclass may give its attributes a meaning of its own.
+        let describer = self.describer.filter(|_| tensor.get_type().is(&self.tensor));
+        let layout = match describer.and_then(|describer| describer.describe(tensor)) {
+            None => Layout::from_attributes(self, tensor)?,
+            described => described,
         };
-        let sizes = tensor.getattr(intern!(py, "shape"))?.cast_into::<PyTuple>()?;
-        let shape =
-            sizes.iter_borrowed().map(|size| size.extract()).collect::<PyResult<Shape>>()?;
-        let element = self.element(&tensor.getattr(intern!(py, "dtype"))?)?;
+        let Some(layout @ Layout { card, address, element, .. }) = layout else { return Ok(None) };
         let element_bytes = match element.bytes() {
             Some(bytes) => bytes,
             None => tensor.call_method0(intern!(py, "element_size"))?.extract()?,
         };
-        let (elements, steps) = if tensor.call_method0(intern!(py, "is_contiguous"))?.is_truthy()? {
-            (shape.iter().product(), Some(dense_steps(&shape)))
-        } else {
-            let strides: Vec<isize> = tensor.call_method0(intern!(py, "stride"))?.extract()?;
-            (reach(&shape, &strides), steps(&shape, &strides, 1))
-        };
-        let address = address(tensor)?;
-        if !storage_covers(tensor, address, elements.saturating_mul(element_bytes))? {
+        if !storage_covers(tensor, address, layout.reach().saturating_mul(element_bytes))? {
             return Ok(None);
         }
         // A lazily negated view's memory has the other sign, so it too must be copied.
         let addressable = element.bytes().is_some()
             && address.is_multiple_of(element_bytes as u64)
             && !tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?;
-        let steps = steps.filter(|_| addressable);
+        let Layout { shape, strides, .. } = layout;
+        let steps = steps(&shape, &strides, 1).filter(|_| addressable);
         Ok(Some(Array {
             name,
             object: tensor.clone(),
@@ -169,18 +210,9 @@ impl Torch {
     }
 }
 
-fn address(tensor_or_storage: &Object) -> PyResult<u64> {
-    tensor_or_storage.call_method0(intern!(tensor_or_storage.py(), "data_ptr"))?.extract()
-}
-
-/// Elements from the first to just past the last. PyTorch has no negative strides.
-fn reach(shape: &[usize], strides: &[isize]) -> usize {
-    if shape.contains(&0) {
-        return 0;
-    }
-    let axes = shape.iter().zip(strides);
-    axes.map(|(size, &stride)| (size - 1).saturating_mul(stride as usize))
-        .fold(1, usize::saturating_add)
+/// PyTorch takes an empty axis for one of 1.
+fn contiguous_strides(shape: &[usize]) -> Shape {
+    dense_steps(&shape.iter().map(|&size| size.max(1)).collect::<Shape>())
 }
 
 /// A view's address is its storage's plus an offset, even if the storage has none or has shrunk.
@@ -213,6 +245,12 @@ impl Library for Torch {
         element: Element,
     ) -> PyResult<(Object<'py>, u64)> {
         let py = like.object.py();
+        if like.object.get_type().is(&self.tensor) && self.is_current(py, like.card)? {
+            let layout = (PyTuple::new(py, shape)?, PyTuple::new(py, contiguous_strides(shape))?);
+            let arguments = (layout.0, layout.1, &self.dtypes[element.index()].0);
+            let tensor = self.empty_strided[like.card.iter().len()].bind(py).call1(arguments)?;
+            return address(&tensor).map(|address| (tensor, address));
+        }
         let keywords = (element != like.element).then(|| self.dtypes[element.index()].1.bind(py));
         // `empty_like` is the quicker, but it keeps a transposed tensor's order.
         let tensor = if like.is_dense() && *like.shape == *shape {
