@@ -5,4 +5,6 @@ pub fn add_release(address: u64, amount: u32) -> u32 {
     emulator::thread::atomic(address as usize, |old: u32| old.wrapping_add(amount))
 }
 
-pub use add_release as add_acquire;
+pub use {add_release as add_acquire, add_release as add_relaxed};
+
+pub fn fence() {}

@@ -13,10 +13,12 @@ pub trait Atomic {
     fn load_relaxed(&self) -> u32;
     /// An acquiring load.
     fn load_acquire(&self) -> u32;
-    /// An acquiring addition.
-    fn add_acquire(&self, amount: u32) -> u32;
+    /// A relaxed addition.
+    fn add_relaxed(&self, amount: u32) -> u32;
     /// A releasing addition.
     fn add_release(&self, amount: u32) -> u32;
+    /// A fence that both acquires and releases.
+    fn fence(&self);
 }
 
 /// A word of global memory that is accessed atomically.
@@ -33,12 +35,16 @@ impl Atomic for DeviceWord {
         arch::load_acquire(self.0.address())
     }
     #[inline(always)]
-    fn add_acquire(&self, amount: u32) -> u32 {
-        atomics::add_acquire(self.0.address(), amount)
+    fn add_relaxed(&self, amount: u32) -> u32 {
+        atomics::add_relaxed(self.0.address(), amount)
     }
     #[inline(always)]
     fn add_release(&self, amount: u32) -> u32 {
         atomics::add_release(self.0.address(), amount)
+    }
+    #[inline(always)]
+    fn fence(&self) {
+        atomics::fence();
     }
 }
 
@@ -64,9 +70,11 @@ impl<A: Atomic> RowBarrier<A> {
         if self.arrivals.add_release(1) != blocks - 1 {
             return poll(|| self.epoch.load_acquire() != epoch, keep_waiting);
         }
-        // The arrivals form one release sequence. This addition acquires it and resets the count.
-        self.arrivals.add_acquire(blocks.wrapping_neg());
-        self.epoch.add_release(1);
+        // The arrivals form one release sequence, which the fence acquires. It also makes the new epoch a
+        // release. An ordering on each addition would take one more trip to L2.
+        self.arrivals.add_relaxed(blocks.wrapping_neg());
+        self.epoch.fence();
+        self.epoch.add_relaxed(1);
         true
     }
 }

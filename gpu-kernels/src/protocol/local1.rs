@@ -9,7 +9,7 @@ use widerow_engine::reduce::{self, Sum};
 
 #[inline(always)]
 fn local1(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     let scaling = tile.scan_scaling();
     let partial = tile.read_row().reduce(|x| scaling.term(x));
     let x = tile.read(args.x);

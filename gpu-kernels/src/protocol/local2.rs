@@ -8,7 +8,7 @@ use super::tile::Tile;
 
 #[inline(always)]
 fn scan(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     let scaling = tile.scan_scaling();
     tile.weigh(tile.read(args.x), scaling);
 }

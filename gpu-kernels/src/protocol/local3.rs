@@ -9,31 +9,31 @@ use super::tile::Tile;
 
 #[inline(always)]
 fn statistics(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     tile.publish_statistics(tile.read(args.x).reduce(Statistics::of));
 }
 
 #[inline(always)]
 fn materialise(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     tile.exponentiate(tile.read(args.x), tile.gather_scaling(), tile.span.of(args.e));
 }
 
 #[inline(always)]
 fn normalise(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     tile.normalise(tile.read(args.e), tile.gather_mass());
 }
 
 #[inline(always)]
 fn mass(args: &Args) {
-    let tile = Tile::enter_on_return(args);
+    let tile = <Tile>::enter_on_return(args);
     tile.weigh(tile.read(args.x), tile.gather_scaling());
 }
 
 #[inline(always)]
 fn recompute(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     tile.recompute_and_normalise(tile.read(args.x), tile.published_scaling(), tile.gather_mass());
 }
 

@@ -11,7 +11,7 @@ use super::tile::Tile;
 
 #[inline(always)]
 fn logits(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     let x = tile.read(args.x);
     let scaling = tile.gather_scaling();
     x.map(tile.span.of(args.e), |x| (x - scaling.maximum) * scaling.scale);

@@ -9,27 +9,27 @@ use widerow_engine::reduce::{self, Maximum, Sum};
 
 #[inline(always)]
 fn square(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     tile.read(args.x).map(tile.span.of(args.e), |x| x * x);
 }
 
 #[inline(always)]
 fn tile_energy(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     let Sum(energy) = reduce::block(tile.read(args.e).reduce(Sum), SCALAR_SCRATCH);
     tile.publish(args.tile_energy, energy);
 }
 
 #[inline(always)]
 fn tile_maximum(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     let Maximum(maximum) = reduce::block(tile.read(args.x).reduce(Maximum), SCALAR_SCRATCH);
     tile.publish(args.tile_maximum, maximum);
 }
 
 #[inline(always)]
 fn row_scale(args: &Args) {
-    let row = Tile::enter_row(args);
+    let row = <Tile>::enter_row(args);
     let energies = row.summaries(args.tile_energy);
     let Sum(energy) = reduce::warp_over(args.tiles_per_row, |tile| Sum(energies.read(tile)));
     row.publish_for_row(args.row_scale, math::rms_scale(energy, args.cols, args.eps));
@@ -37,7 +37,7 @@ fn row_scale(args: &Args) {
 
 #[inline(always)]
 fn row_maximum(args: &Args) {
-    let row = Tile::enter_row(args);
+    let row = <Tile>::enter_row(args);
     let maxima = row.summaries(args.tile_maximum);
     let Maximum(maximum) = reduce::warp_over(args.tiles_per_row, |tile| Maximum(maxima.read(tile)));
     row.publish_for_row(args.row_maximum, maximum);
@@ -45,7 +45,7 @@ fn row_maximum(args: &Args) {
 
 #[inline(always)]
 fn exponentials(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     let x = tile.read(args.x);
     let scaling = tile.published_scaling();
     x.map(tile.span.of(args.e), |x| scaling.exponential(x));
@@ -53,19 +53,19 @@ fn exponentials(args: &Args) {
 
 #[inline(always)]
 fn tile_mass(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     let Sum(mass) = reduce::block(tile.read(args.e).reduce(Sum), SCALAR_SCRATCH);
     tile.publish(args.tile_mass, mass);
 }
 
 #[inline(always)]
 fn row_mass(args: &Args) {
-    Tile::enter_row(args).gather_mass();
+    <Tile>::enter_row(args).gather_mass();
 }
 
 #[inline(always)]
 fn normalise(args: &Args) {
-    let tile = Tile::enter(args);
+    let tile = <Tile>::enter(args);
     tile.normalise(tile.read(args.e), args.row_mass.read(tile.row));
 }
 

@@ -87,9 +87,10 @@ fn synchronise(phase: u32, pass: impl FnOnce() -> bool) -> bool {
 
 #[inline(always)]
 pub(super) fn megakernel(args: &Args, scope: impl Scope) {
-    // Three blocks of 256 threads then fit a multiprocessor.
-    arch::limit_registers::<arch::Registers<80>>();
-    let tile = Tile::enter(args);
+    // Four blocks of 256 threads then fit a multiprocessor. Each division is a branch and a chain of
+    // dependent steps, which only other warps can hide.
+    arch::limit_registers::<arch::Registers<64>>();
+    let tile = Tile::<1>::enter(args);
     let (span, row, retained) = (tile.span, tile.row, tile.retained());
 
     let x = tile.read(args.x);
@@ -104,16 +105,16 @@ pub(super) fn megakernel(args: &Args, scope: impl Scope) {
     if args.mask & RELOAD_X != 0 {
         tile.read(args.x).map(retained, |x| x);
     }
-    tile.exponentiate(span.read(retained), tile.gather_scaling(), retained);
+    tile.exponentiate(tile.read_retained(), tile.gather_scaling(), retained);
     if args.mask & ROUND_TRIP_E != 0 {
-        span.read(retained).map(span.of(args.e), |e| e);
+        tile.read_retained().map(span.of(args.e), |e| e);
     }
     sound = synchronise(1, || sound && scope.pass(args, row, 1, prepared[1]));
 
     if args.mask & ROUND_TRIP_E != 0 {
         tile.read(args.e).map(retained, |e| e);
     }
-    let e = span.read(retained);
+    let e = tile.read_retained();
     let mass = tile.gather_mass();
     tile.normalise(e, if sound { mass } else { f32::NAN });
 }

@@ -13,8 +13,6 @@ use widerow_engine::{WARP_LANES, arch};
 /// A warp takes a run of this many vectors for each lane. They are a constant distance apart, and
 /// no branch separates their arithmetic.
 const RUN: usize = 4;
-/// Runs that a warp has in flight.
-const BATCH: usize = 2;
 /// Batches in a subtotal. Adding thousands of equal terms in sequence would exceed the tolerance.
 const BATCHES_PER_SUBTOTAL: u32 = 64;
 
@@ -77,7 +75,7 @@ impl Span {
 
     /// Starts a pass. Its first loads are under way on return, so they overlap whatever follows.
     #[inline(always)]
-    pub fn read<S: Place>(self, source: S) -> Pass<S> {
+    pub fn read<S: Place, const BATCH: usize>(self, source: S) -> Pass<S, BATCH> {
         let thread = arch::thread_index();
         let head = ((4 - self.phase()) % 4).min(self.len);
         let body = (self.len - head) / 4 * 4;
@@ -98,8 +96,8 @@ impl Span {
     }
 }
 
-/// One thread's share of a pass.
-pub(super) struct Pass<S> {
+/// One thread's share of a pass, in which a warp has `BATCH` runs in flight.
+pub(super) struct Pass<S, const BATCH: usize> {
     source: S,
     /// The element at which `batch` starts.
     next: u32,
@@ -109,7 +107,7 @@ pub(super) struct Pass<S> {
     edge_value: f32,
 }
 
-impl<S: Place> Pass<S> {
+impl<S: Place, const BATCH: usize> Pass<S, BATCH> {
     /// Reduces `term(x)` over this thread's elements.
     #[inline(always)]
     pub fn reduce<P: Reduction>(self, term: impl Fn(f32) -> P) -> P {

@@ -38,8 +38,9 @@ impl Scaling {
     }
 }
 
-/// The tile that this block works on.
-pub(super) struct Tile<'a> {
+/// The tile that this block works on. A warp has `BATCH` runs of vectors in flight: two keep a long pass
+/// busy, and one leaves registers for more blocks.
+pub(super) struct Tile<'a, const BATCH: usize = 2> {
     args: &'a Args,
     pub row: u32,
     /// Its number within the row.
@@ -47,7 +48,7 @@ pub(super) struct Tile<'a> {
     pub span: Span,
 }
 
-impl<'a> Tile<'a> {
+impl<'a, const BATCH: usize> Tile<'a, BATCH> {
     #[inline(always)]
     pub fn enter(args: &'a Args) -> Self {
         Self::numbered(args, arch::block_index())
@@ -89,13 +90,13 @@ impl<'a> Tile<'a> {
 
     /// Starts a pass over this tile of `matrix`.
     #[inline(always)]
-    pub fn read(&self, matrix: Global<f32>) -> Pass<Global<f32>> {
+    pub fn read(&self, matrix: Global<f32>) -> Pass<Global<f32>, BATCH> {
         self.span.read(self.span.of(matrix))
     }
 
     /// Starts a pass over the whole row of X.
     #[inline(always)]
-    pub fn read_row(&self) -> Pass<Global<f32>> {
+    pub fn read_row(&self) -> Pass<Global<f32>, BATCH> {
         let cols = self.args.cols;
         let row = Span { first: u64::from(self.row) * u64::from(cols), len: cols };
         row.read(row.of(self.args.x))
@@ -105,6 +106,12 @@ impl<'a> Tile<'a> {
     #[inline(always)]
     pub fn retained(&self) -> Shared<f32> {
         RETAINED.skip(self.span.phase())
+    }
+
+    /// Starts a pass over that.
+    #[inline(always)]
+    pub fn read_retained(&self) -> Pass<Shared<f32>, BATCH> {
+        self.span.read(self.retained())
     }
 
     /// The row's part of an array with one value for each tile.
@@ -173,14 +180,14 @@ impl<'a> Tile<'a> {
 
     /// Turns the tile's X into E, stores that in `sink`, and publishes the tile's mass.
     #[inline(always)]
-    pub fn exponentiate(&self, x: Pass<impl Place>, scaling: Scaling, sink: impl Place) {
+    pub fn exponentiate(&self, x: Pass<impl Place, BATCH>, scaling: Scaling, sink: impl Place) {
         let partial = x.map_reduce(Some(sink), |x| scaling.exponential(x), Sum);
         self.publish_mass(partial);
     }
 
     /// Publishes the tile's mass, and keeps no E.
     #[inline(always)]
-    pub fn weigh(&self, x: Pass<impl Place>, scaling: Scaling) {
+    pub fn weigh(&self, x: Pass<impl Place, BATCH>, scaling: Scaling) {
         self.publish_mass(x.reduce(|x| scaling.term(x)));
     }
 
@@ -200,13 +207,13 @@ impl<'a> Tile<'a> {
 
     /// Writes the tile's Y from its E.
     #[inline(always)]
-    pub fn normalise(&self, e: Pass<impl Place>, mass: f32) {
+    pub fn normalise(&self, e: Pass<impl Place, BATCH>, mass: f32) {
         e.map(self.span.of(self.args.y), |e| e / mass);
     }
 
     /// Writes the tile's Y from its X.
     #[inline(always)]
-    pub fn recompute_and_normalise(&self, x: Pass<impl Place>, scaling: Scaling, mass: f32) {
+    pub fn recompute_and_normalise(&self, x: Pass<impl Place, BATCH>, scaling: Scaling, mass: f32) {
         x.map(self.span.of(self.args.y), |x| scaling.exponential(x) / mass);
     }
 }

@@ -1,8 +1,8 @@
 //! The barriers' atomics on loom's memory model, with one ordering optionally weakened.
 
 use gpu_kernels::protocol::barrier::Atomic;
-use loom::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+use loom::sync::atomic::{AtomicU32, fence};
+use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
 
 /// What a word is to its barrier.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,8 +16,9 @@ pub enum Role {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operation {
     AddRelease,
-    AddAcquire,
     LoadAcquire,
+    FenceAcquire,
+    FenceRelease,
 }
 
 /// One release or acquire in a barrier's source.
@@ -26,8 +27,8 @@ pub type Site = (Role, Operation);
 /// Every site. A barrier that uses another fails, so none can escape the mutation tests.
 pub const SITES: [Site; 6] = [
     (Role::Arrivals, Operation::AddRelease),
-    (Role::Arrivals, Operation::AddAcquire),
-    (Role::Epoch, Operation::AddRelease),
+    (Role::Epoch, Operation::FenceAcquire),
+    (Role::Epoch, Operation::FenceRelease),
     (Role::Epoch, Operation::LoadAcquire),
     (Role::Grid, Operation::AddRelease),
     (Role::Grid, Operation::LoadAcquire),
@@ -58,10 +59,18 @@ impl Atomic for Word {
     fn load_acquire(&self) -> u32 {
         self.value.load(self.ordering(Operation::LoadAcquire, Acquire))
     }
-    fn add_acquire(&self, amount: u32) -> u32 {
-        self.value.fetch_add(amount, self.ordering(Operation::AddAcquire, Acquire))
+    fn add_relaxed(&self, amount: u32) -> u32 {
+        self.value.fetch_add(amount, Relaxed)
     }
     fn add_release(&self, amount: u32) -> u32 {
         self.value.fetch_add(amount, self.ordering(Operation::AddRelease, Release))
+    }
+    fn fence(&self) {
+        let acquire = self.ordering(Operation::FenceAcquire, Acquire);
+        let release = self.ordering(Operation::FenceRelease, Release);
+        fence(match (acquire, release) {
+            (Relaxed, half) | (half, Relaxed) => half,
+            _ => AcqRel,
+        });
     }
 }

@@ -145,13 +145,14 @@ fn a_kernel_without_expected_barriers_fails() {
 
 #[test]
 fn every_weakened_ordering_or_scope_is_found() {
-    for (kernel, sites) in [("retained", 6), ("row_retained", 10)] {
-        let ordered = |line: &&str| line.contains(".release.gpu") || line.contains(".acquire.gpu");
+    for (kernel, sites) in [("retained", 6), ("row_retained", 8)] {
+        let orderings = [".release.gpu", ".acquire.gpu", ".acq_rel.gpu"];
+        let ordered = |line: &&str| orderings.iter().any(|ordering| line.contains(ordering));
         let lines: Vec<_> = real(kernel).lines().filter(ordered).collect();
         assert_eq!(lines.len(), sites);
         for line in lines {
             let relaxed = line.replace("release", "relaxed").replace("acquire", "relaxed");
-            for weaker in [relaxed, line.replace(".gpu", ".cta")] {
+            for weaker in [relaxed.replace("acq_rel", "acquire"), line.replace(".gpu", ".cta")] {
                 assert_replacing_breaks(kernel, line, &weaker, &[Rule::BarrierScope]);
             }
         }

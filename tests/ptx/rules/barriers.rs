@@ -9,7 +9,7 @@ use widerow_builder::ptx::{Instruction, Kernel};
 /// 1. block barriers;
 /// 2. cluster barriers, an arrival and a wait counting as one each, where there are clusters;
 /// 3. `.release.gpu` atomics;
-/// 4. `.acquire.gpu` atomics;
+/// 4. `.acquire.gpu` atomics and `.acq_rel.gpu` fences;
 /// 5. `.acquire.gpu` loads. The compiler peels a poll's first turn, so each wait has two.
 #[rustfmt::skip]
 const EXPECTED: &[(&str, [usize; 5])] = &[
@@ -25,20 +25,22 @@ const EXPECTED: &[(&str, [usize; 5])] = &[
     ("nine_tile_",       [1, 0, 0, 0, 0]),
     ("probe_",           [0, 0, 0, 0, 0]),
     ("retained",         [6, 0, 2, 0, 4]),
-    ("row_retained",     [6, 0, 4, 2, 4]),
+    ("row_retained",     [6, 0, 2, 2, 4]),
+    ("score_mean",       [1, 0, 0, 0, 0]),
     // A twin adds two block barriers, and an acquire and a release for each phase.
     ("traced_local2_scan",      [4, 0, 1, 1, 0]),
     ("traced_local3_",          [3, 0, 1, 1, 0]),
     ("traced_local3_normalise", [2, 0, 1, 1, 0]),
     ("traced_local3_recompute", [2, 0, 1, 1, 0]),
     ("traced_retained",         [8, 0, 5, 3, 4]),
-    ("traced_row_retained",     [8, 0, 7, 5, 4]),
+    ("traced_row_retained",     [8, 0, 5, 5, 4]),
     ("window",                  [1, 0, 0, 0, 0]),
     ("window_",                 [0, 0, 0, 0, 0]),
 ];
 
 /// The kernels among those that have relaxed atomics, and how many.
-const RELAXED: [(&str, usize); 2] = [("probe_hold", 2), ("probe_turn", 3)];
+const RELAXED: [(&str, usize); 4] =
+    [("probe_hold", 2), ("probe_turn", 3), ("row_retained", 4), ("traced_row_retained", 4)];
 
 /// The rounds in the text of each operation, those of its rare paths included.
 /// A search's other block barriers count as rounds here.
@@ -79,7 +81,8 @@ pub fn check(kernel: &Kernel) -> Vec<Finding> {
         kernel.count(|step| is_barrier(step) && !step.has("cluster")),
         kernel.count(|step| is_barrier(step) && step.has("cluster")),
         kernel.count(|step| is_atomic(step) && step.has("release") && step.has("gpu")),
-        kernel.count(|step| is_atomic(step) && step.has("acquire") && step.has("gpu")),
+        kernel
+            .count(|step| (is_atomic(step) || is_fence(step)) && acquires(step) && step.has("gpu")),
         kernel.count(|step| step.is(&["ld"]) && step.has("acquire") && step.has("gpu")),
     ];
     let Some((mut expected, relaxed)) = expected(kernel) else {
@@ -90,8 +93,9 @@ pub fn check(kernel: &Kernel) -> Vec<Finding> {
     if kernel.count(|step| step.is(&["mbarrier"])) == 0 {
         expected[1] = 0;
     }
-    let atomics = kernel.count(is_atomic);
-    let detail = format!("{} expects {expected:?}; found {found:?}, {atomics} atomics", file!());
+    let atomics = kernel.count(|step| is_atomic(step) || is_fence(step));
+    let detail =
+        format!("{} expects {expected:?}; found {found:?}, {atomics} atomics and fences", file!());
     if found[..2] != expected[..2] || atomics != expected[2] + expected[3] + relaxed {
         vec![(Rule::BarrierCount, detail)]
     } else if found != expected {
@@ -107,4 +111,13 @@ fn is_barrier(instruction: &Instruction) -> bool {
 
 fn is_atomic(instruction: &Instruction) -> bool {
     instruction.is(&["atom", "red"]) && !instruction.has("shared")
+}
+
+fn is_fence(instruction: &Instruction) -> bool {
+    instruction.is(&["fence"]) && !instruction.has("mbarrier_init")
+}
+
+/// A fence has to release too.
+fn acquires(instruction: &Instruction) -> bool {
+    instruction.has(if is_fence(instruction) { "acq_rel" } else { "acquire" })
 }
