@@ -111,7 +111,7 @@ def main() -> None:
         raise SystemExit(f"there is no record in {options.results}")
     publish(results, options.page or ROOT / "docs" / "performance.md")
     if not options.page:
-        replace_marked(ROOT / "README.md", headline.markdown(results))
+        replace_marked(ROOT / "README.md", headline.markdown(results) + headline.models(results))
     for name in results.outdated_runs(ptx_sha256()):
         print(f"the run of {name} measured other PTX than ptx/", file=sys.stderr)
 

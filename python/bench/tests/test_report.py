@@ -113,7 +113,9 @@ def test_the_stored_record_gives_the_stored_csv_and_page():
     results = record.load(ROOT / "results")
     assert results.csv_text() == (ROOT / "results" / "peers.csv").read_text()
     assert report.markdown(results) in (ROOT / "docs" / "performance.md").read_text()
-    assert headline.markdown(results) in (ROOT / "README.md").read_text()
+    readme = (ROOT / "README.md").read_text()
+    assert headline.markdown(results) + headline.models(results) in readme
+    assert "times as fast" in headline.models(results) and not headline.models(Record())
     assert headline.markdown(results).count("\n") == len(headline.CALLS) + 1
 
 

@@ -143,7 +143,7 @@ fn a_bad_row_is_reported(device: &Device) -> Result<()> {
 /// On a card the logits are still being computed when the draw is queued, and are freed just after.
 fn a_draw_follows_the_work_before_it(device: &Device) -> Result<()> {
     let cols = if device.is_cpu() { 1 << 8 } else { 1 << 22 };
-    let columns = Tensor::arange(0, cols, device)?.to_dtype(DType::F32)?;
+    let columns = Tensor::arange(0u32, cols, device)?.to_dtype(DType::F32)?;
     let logits = |peak: u32| (&columns - f64::from(peak))?.abs()?.neg();
     let (greedy, peaks) = (Sampler::new(0).temperature(0.0), Vec::from_iter(100..150u32));
     let queued = peaks.iter().map(|&peak| sample(&logits(peak)?, &greedy));
