@@ -29,5 +29,5 @@ fn the_library_holds_no_kernel_of_the_study_and_no_probe() {
     others.sort();
     others.dedup();
     // The copy comes only with the feature `emulator`.
-    assert_eq!(others, [&"copy", &"window"]);
+    assert_eq!(others, [&"copy", &"score_mean", &"window"]);
 }

@@ -1,4 +1,4 @@
-//! The mean of the rows' losses: their sum, times one over the sum of their targets' weights. One block
+//! The mean of the rows' losses: their sum over the sum of their targets' weights. One block
 //! reads a few words for each row, and adds them in an order that their number fixes.
 
 use core::array::from_fn;

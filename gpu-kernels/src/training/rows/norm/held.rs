@@ -145,8 +145,9 @@ impl<'a, T: Storage, const STEPS: usize> Part<'a, T, STEPS> {
         }
         // A lone block's memory would be idle during the round. Several blocks keep it busy, and if they
         // fetched this early too, some would starve and end a third later than the rest.
-        let is_alone = arch::block_warps() > MAX_SHARING_WARPS;
-        if is_alone {
+        // LLVM would compile the round twice, if it saw one test on either side of it.
+        let is_alone = || arch::afresh(arch::block_warps()) > MAX_SHARING_WARPS;
+        if is_alone() {
             self.prefetch(row + arch::grid_blocks());
         }
 
@@ -164,7 +165,7 @@ impl<'a, T: Storage, const STEPS: usize> Part<'a, T, STEPS> {
             let total = |[a, b, c, d]: [f32; 4]| Sum((a + b) + (c + d));
             (total(energy), total(along))
         });
-        if !is_alone {
+        if !is_alone() {
             self.prefetch(row + arch::grid_blocks());
         }
 
