@@ -95,6 +95,7 @@ impl Loss {
         let targets = logits.vector("targets", &targets.to_dtype(DType::I64)?, logits.leading())?;
         let weight = options.weight.as_ref().map(|weight| {
             check_constant("weight", weight)?;
+            check_dtype("weight", weight, &[DType::F32])?;
             logits.vector("weight", weight, &[logits.rows.cols])
         });
         Ok(Self { weight: weight.transpose()?, logits, targets, options: options.clone() })

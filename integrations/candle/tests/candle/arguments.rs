@@ -41,6 +41,7 @@ fn bad_arguments_are_named(device: &Device) -> Result<()> {
         (None, 2.0, "label_smoothing must be from 0 to 1"),
         (Some(variable(&[3])), 0.0, "weight gets no gradient"),
         (Some(of(&[3], DType::F16)), 0.0, "weight must be f32, not f16"),
+        (Some(of(&[3], DType::F64)), 0.0, "weight must be f32, not f64"),
     ] {
         let options = CrossEntropy { weight, label_smoothing, ..CrossEntropy::default() };
         assert_refused(cross_entropy_with(&x, &targets, &options), words);
