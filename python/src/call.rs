@@ -11,6 +11,7 @@ use crate::slabs::Slabs;
 use crate::training::under_autograd;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyFloat;
 use widerow::{DType, Kind};
 
 /// Runs the operation of that name. `parameter` is its `eps` or its temperature.
@@ -49,7 +50,7 @@ pub fn apply<'py>(
             out_dtype,
             batch_invariant,
             programmatic,
-            weight_offset,
+            weight_offset.cloned().unwrap_or_else(|| PyFloat::new(x.py(), 0.0).into_any()),
             round_before_weight,
         );
         return module.call_method1("apply", arguments);

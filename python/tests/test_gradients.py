@@ -6,6 +6,7 @@ from formulas import DTYPES, OPS, formula, logits, parameter_for
 from losses import assert_near, exact
 from test_compile import forget_compiled_code  # noqa: F401 (a fixture)
 from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 import widerow
 
@@ -136,3 +137,12 @@ def test_upstream_gradients_that_are_sparse_or_have_no_memory(function, device):
             for it in (True, False)
         )
         torch.testing.assert_close(found, wanted, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "rms_softmax", "rms_norm"])
+def test_a_mode_may_start_between_the_passes(name, device):
+    x, upstream = torch.randn(2, 4, 100, device=device)
+    y = getattr(widerow, name)(x.requires_grad_())
+    (plain,) = torch.autograd.grad(y, x, upstream, retain_graph=True)
+    with FlopCounterMode(display=False):
+        assert torch.equal(torch.autograd.grad(y, x, upstream)[0], plain)

@@ -247,3 +247,12 @@ def test_both_passes_are_captured_in_a_graph():
     graph.replay()
     again = x.detach().requires_grad_()
     assert torch.equal(found, *torch.autograd.grad(widerow.cross_entropy(again, targets), again))
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
+def test_compiled_autograd_refuses_overwritten_logits():
+    x, targets = torch.randn(4, 100, requires_grad=True), torch.arange(4)
+    loss = widerow.cross_entropy(x * 1, targets, overwrite_logits=True)
+    compiled = torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager"))
+    with pytest.raises(RuntimeError, match="leave overwrite_logits out"), compiled:
+        loss.backward()

@@ -217,11 +217,12 @@ def test_compile_with_rows_that_depend_on_data(models, device):
 
 
 @pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
-def test_compiled_autograd_after_an_eager_call(models, device):
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_compiled_autograd_after_an_eager_call(models, backend, device):
     x, targets = batch(device)
     with on_kernels() as calls:
         loss = models[0](x, targets)
-        with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+        with torch._dynamo.compiled_autograd._enable(torch.compile(backend=backend)):
             loss.backward()
     assert calls
     assert_close(x.grad, torch.autograd.grad(models[1](x, targets), x)[0])

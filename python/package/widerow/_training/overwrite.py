@@ -17,6 +17,10 @@ _ONLY_ONCE = (
     "overwrite_logits=True has replaced the logits with their gradient, so there can be only one "
     "backward pass, and none with create_graph=True"
 )
+_NOT_COMPILED = (
+    "compiled autograd cannot follow an eager loss with overwrite_logits=True; compile the forward "
+    "pass too, or leave overwrite_logits out"
+)
 _USED_AGAIN = (
     "logits that overwrite_logits=True replaces with their gradient were used again; clone them "
     "first, or leave overwrite_logits out"
@@ -66,7 +70,11 @@ class _Overwriting(torch.autograd.Function):
         return losses
 
     @staticmethod
+    @torch._disable_dynamo
     def backward(context: Any, upstream: torch.Tensor) -> Any:
+        # Compiled autograd brings a stand-in for the node, and has no engine to ask.
+        if not isinstance(context, torch.autograd.function.BackwardCFunction):
+            raise RuntimeError(_NOT_COMPILED)
         if context.spent is None or torch.is_grad_enabled():
             raise RuntimeError(_ONLY_ONCE)
         reaches_source = torch._C._will_engine_execute_node(context.next_functions[0][0])

@@ -29,6 +29,8 @@ def _is_plain(upstream: torch.Tensor) -> bool:
     )
 
 
+# Compiled autograd would cut the function off from its backward pass.
+@torch._disable_dynamo
 def _pytorch_gradients(
     function: Callable[..., torch.Tensor],
     inputs: Sequence[Any],
