@@ -36,6 +36,7 @@ def on_kernels():
     with (
         mock.patch.object(_choice, "has_kernels", lambda it: it.type == "cpu" or has_kernels(it)),
         mock.patch.dict(_choice.MIN_WIDTH, dict.fromkeys(NAMES, 1)),
+        mock.patch.object(_choice, "MIN_LOSS_ELEMENTS", 0),
         native_calls() as calls,
     ):
         yield calls

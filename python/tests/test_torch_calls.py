@@ -19,7 +19,8 @@ SOFTMAXES = NAMES[:2]
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_only_wide_rows_on_a_gpu_reach_a_kernel(name, device):
+def test_only_wide_rows_on_a_gpu_reach_a_kernel(name, device, monkeypatch):
+    monkeypatch.setattr(_choice, "MIN_LOSS_ELEMENTS", 0)
     least = _choice.MIN_WIDTH[name]
     for width in {max(least - 1, 1), least, 50257}:
         x, rest = example(name, device, torch.bfloat16, width=width)
@@ -27,6 +28,15 @@ def test_only_wide_rows_on_a_gpu_reach_a_kernel(name, device):
             ours, theirs = getattr(widerow.torch, name), getattr(F, name)
             assert_as_pytorch(ours, theirs, x.requires_grad_(), *rest)
         assert bool(calls) == (device == "cuda" and width >= least)
+
+
+def test_an_eager_loss_of_few_logits_goes_to_pytorch(device, monkeypatch):
+    monkeypatch.setattr(_choice, "has_kernels", lambda _: True)
+    for rows in (1023, 1024):
+        x, rest = example("cross_entropy", device, rows=rows, width=4096)
+        with native_calls() as calls:
+            widerow.torch.cross_entropy(x, *rest)
+        assert bool(calls) == (rows == 1024)
 
 
 @pytest.mark.parametrize("name", SOFTMAXES)

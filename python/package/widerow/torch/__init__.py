@@ -109,6 +109,7 @@ def cross_entropy(
     """`torch.nn.functional.cross_entropy`, whose classes are on the second axis."""
     if not (
         _choice.takes_input(input)
+        and _choice.is_worth_a_loss(input)
         and _has_rows_of_classes(input, target)
         and (weight is None or _is_class_weight(weight, input))
         and size_average is None

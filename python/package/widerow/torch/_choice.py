@@ -9,9 +9,11 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from widerow._recording import is_recording
 
-# PyTorch's softmax is as quick on narrower rows, and its compiler fuses them into their neighbours.
-# A loss takes a block for each row and a few small launches, which only a vocabulary repays.
-MIN_WIDTH = {"softmax": 1000, "log_softmax": 1000, "rms_norm": 1, "cross_entropy": 8192}
+# A narrower softmax gains too little to repay these checks, and PyTorch's compiler fuses it into its
+# neighbours. A loss takes a block for each row, which a narrower one wastes.
+MIN_WIDTH = {"softmax": 1000, "log_softmax": 1000, "rms_norm": 1, "cross_entropy": 2048}
+# An eager loss of fewer logits saves less time than its small launches take.
+MIN_LOSS_ELEMENTS = 2**22
 _MAX_WIDTH = 2**30
 _CLASSES = (torch.Tensor, torch.nn.Parameter)
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
@@ -72,6 +74,10 @@ def takes_input(x: Any) -> bool:
 
 def takes_width(name: str, width: int) -> bool:
     return guard_or_false(width >= MIN_WIDTH[name]) and guard_or_false(width <= _MAX_WIDTH)
+
+
+def is_worth_a_loss(logits: torch.Tensor) -> bool:
+    return torch.compiler.is_dynamo_compiling() or logits.numel() >= MIN_LOSS_ELEMENTS
 
 
 def has_shape(tensor: torch.Tensor, shape: Any) -> bool:
