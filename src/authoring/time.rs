@@ -70,12 +70,10 @@ unsafe fn median_us(gpu: &Gpu, launch: Launch) -> Result<f64> {
     let queue = Queue::new(gpu)?;
     let graph = queue.capture_launches(&[launch], CALLS)?;
     // SAFETY: the caller's promise, and each sample waits.
-    let replay = || unsafe { queue.replay(&graph) };
-    // The untimed replay keeps the card busy while the timed one is queued.
-    let sample = |_| replay().and_then(|()| queue.time(replay));
+    let sample = |_| unsafe { queue.replay_us(&graph, CALLS) };
     let mut samples = (0..SAMPLES).map(sample).collect::<Result<Vec<_>>>()?;
-    samples.sort();
-    Ok(samples[SAMPLES / 2].as_secs_f64() * 1e6 / f64::from(CALLS))
+    samples.sort_by(f64::total_cmp);
+    Ok(samples[SAMPLES / 2])
 }
 
 impl fmt::Display for Timing {

@@ -14,8 +14,6 @@ use widerow_engine::Ptx;
 const OLDEST_CAPABILITY: u32 = 80;
 /// CUDA 12.1, which came with driver 530, is the first to accept the PTX in `ptx/`.
 const OLDEST_DRIVER: i32 = 12010;
-/// The first that can capture a programmatic dependent launch.
-const CAPTURES_PROGRAMMATIC: u32 = 12030;
 
 /// A card, as one of its contexts sees it: the primary one, unless it comes from
 /// [`Gpu::of_stream`]. Clones share its loaded kernels. No call changes the thread's current context.
@@ -35,6 +33,9 @@ struct Card {
 }
 
 impl Gpu {
+    /// The first [driver version](Self::driver_version) that can capture a programmatic dependent launch.
+    pub const CAPTURES_PROGRAMMATIC: u32 = 12030;
+
     /// Opens the card with that ordinal, as `CUDA_VISIBLE_DEVICES` numbers them.
     pub fn new(ordinal: u32) -> Result<Self> {
         Self::with_ptx(ordinal, &[])
@@ -156,7 +157,7 @@ impl Gpu {
         let kernel = self.kernel(launch.kernel())?;
         let mut geometry = launch.geometry();
         geometry.programmatic &= self.properties.capability >= 90;
-        if geometry.programmatic && self.driver_version() < CAPTURES_PROGRAMMATIC {
+        if geometry.programmatic && self.driver_version() < Self::CAPTURES_PROGRAMMATIC {
             let mut capture_status = 0;
             // SAFETY: the call writes one integer.
             unsafe { driver::cuStreamIsCapturing(stream, &mut capture_status)? };

@@ -102,6 +102,17 @@ impl Queue {
         }
         Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
     }
+
+    /// The microseconds of each of a graph's `calls`, in one replay. An untimed one goes before it, which
+    /// keeps the card busy while the host queues the second.
+    ///
+    /// # Safety
+    /// As [`replay`](Self::replay), until this returns.
+    pub unsafe fn replay_us(&self, graph: &Graph, calls: u32) -> Result<f64> {
+        let replay = || unsafe { self.replay(graph) };
+        replay()?;
+        Ok(self.time(replay)?.as_secs_f64() * 1e6 / f64::from(calls))
+    }
 }
 
 impl Graph {

@@ -6,7 +6,6 @@ pub mod checksum;
 pub mod console;
 pub mod copy;
 pub mod evictor;
-pub mod graph_time;
 pub mod memory;
 pub mod oracle_types;
 pub mod output;

@@ -3,7 +3,7 @@
 use super::problems::{Case, Op};
 use crate::measure::backend::Card;
 use crate::measure::evictor::Evictor;
-use crate::measure::{graph_time, oracle_types};
+use crate::measure::oracle_types;
 use anyhow::{Context, Result, ensure};
 use gpu_kernels::probe::{NEIGHBOUR, Neighbour};
 use oracle::{Fixture, Operation, PROTOCOL_EPS, RowReference};
@@ -268,7 +268,7 @@ impl<'a> Bench<'a> {
 
     fn sample_us(&self, graph: &Graph) -> Result<f64> {
         // SAFETY: as in `checked_graphs`.
-        unsafe { graph_time::replay_us(&self.card.queue, graph, self.calls) }
+        Ok(unsafe { self.card.queue.replay_us(graph, self.calls)? })
     }
 }
 

@@ -1,7 +1,6 @@
 //! One image with its weights, on a device and through the oracle.
 
 use crate::measure::backend::Card;
-use crate::measure::graph_time;
 use anyhow::Result;
 use oracle::window::{Block, Difference, Image, Outputs, Tables, Weights, compare};
 use widerow::device::{Buffer, Device, Launch};
@@ -78,6 +77,6 @@ impl Loaded<'_> {
     pub fn samples_us(&self, Card { queue, .. }: &Card, rounds: u32) -> Result<Vec<f64>> {
         let graph = queue.capture_launches(&[self.launch], CALLS)?;
         // SAFETY: the graph holds the launch for these buffers.
-        (0..rounds).map(|_| unsafe { graph_time::replay_us(queue, &graph, CALLS) }).collect()
+        (0..rounds).map(|_| Ok(unsafe { queue.replay_us(&graph, CALLS)? })).collect()
     }
 }

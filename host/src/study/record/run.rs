@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
+use widerow::device::Gpu;
 
 /// What was asked, and of which device.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,7 +66,7 @@ impl CardModel {
     /// Whether a graph can hold a programmatic dependent launch, which takes sm_90 and CUDA 12.3.
     /// Elsewhere the library makes it a plain one.
     pub fn has_programmatic_launch(&self) -> bool {
-        self.capability >= 90 && self.driver_cuda_version >= 12_030
+        self.capability >= 90 && self.driver_cuda_version >= Gpu::CAPTURES_PROGRAMMATIC
     }
 
     /// Fails unless `other` is the same model. Its driver may differ.
