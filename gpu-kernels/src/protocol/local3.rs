@@ -7,6 +7,10 @@ use super::Args;
 use super::statistics::Statistics;
 use super::tile::Tile;
 
+/// A tile with no more than this for each thread is one run for each warp. A kernel that has room for
+/// only one takes fewer registers, so more of its blocks are resident.
+pub const SHORT_COLS_PER_THREAD: u32 = 4 * super::span::RUN as u32;
+
 #[inline(always)]
 fn statistics(args: &Args) {
     let tile = <Tile>::enter(args);
@@ -20,8 +24,8 @@ fn materialise(args: &Args) {
 }
 
 #[inline(always)]
-fn normalise(args: &Args) {
-    let tile = <Tile>::enter(args);
+fn normalise<const BATCH: usize>(args: &Args) {
+    let tile = Tile::<BATCH>::enter(args);
     tile.normalise(tile.read(args.e), tile.gather_mass());
 }
 
@@ -32,8 +36,8 @@ fn mass(args: &Args) {
 }
 
 #[inline(always)]
-fn recompute(args: &Args) {
-    let tile = <Tile>::enter(args);
+fn recompute<const BATCH: usize>(args: &Args) {
+    let tile = Tile::<BATCH>::enter(args);
     tile.recompute_and_normalise(tile.read(args.x), tile.published_scaling(), tile.gather_mass());
 }
 
@@ -47,7 +51,11 @@ widerow_engine::kernel! {
 }
 widerow_engine::kernel! {
     /// Phase C, from the stored E.
-    pub NORMALISE: Args = "local3_normalise", normalise
+    pub NORMALISE: Args = "local3_normalise", normalise::<2>
+}
+widerow_engine::kernel! {
+    /// The same for a [short](SHORT_COLS_PER_THREAD) tile.
+    pub NORMALISE_SHORT: Args = "local3_normalise_short", normalise::<1>
 }
 widerow_engine::kernel! {
     /// Phase B, keeping only the mass.
@@ -55,5 +63,9 @@ widerow_engine::kernel! {
 }
 widerow_engine::kernel! {
     /// Phase C, computing E again. It is the last phase of `local2` too.
-    pub RECOMPUTE: Args = "local3_recompute", recompute
+    pub RECOMPUTE: Args = "local3_recompute", recompute::<2>
+}
+widerow_engine::kernel! {
+    /// The same for a [short](SHORT_COLS_PER_THREAD) tile.
+    pub RECOMPUTE_SHORT: Args = "local3_recompute_short", recompute::<1>
 }

@@ -12,7 +12,7 @@ use widerow_engine::{WARP_LANES, arch};
 
 /// A warp takes a run of this many vectors for each lane. They are a constant distance apart, and
 /// no branch separates their arithmetic.
-const RUN: usize = 4;
+pub(super) const RUN: usize = 4;
 /// Batches in a subtotal. Adding thousands of equal terms in sequence would exceed the tolerance.
 const BATCHES_PER_SUBTOTAL: u32 = 64;
 

@@ -137,6 +137,8 @@ pub const TWINS: &[Twin] = &[
     twin!("local3_mass", local3::MASS, 1),
     twin!("local3_normalise", local3::NORMALISE, 2),
     twin!("local3_recompute", local3::RECOMPUTE, 2),
+    twin!("local3_normalise_short", local3::NORMALISE_SHORT, 2),
+    twin!("local3_recompute_short", local3::RECOMPUTE_SHORT, 2),
     twin!("local2_scan", local2::SCAN, 0),
     twin!("retained", super::retained::RETAINED, [0, 1, 2], |traced| all_phases(traced, WholeGrid)),
     twin!("row_retained", super::retained::ROW_RETAINED, [0, 1, 2], |traced| all_phases(

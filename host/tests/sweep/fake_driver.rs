@@ -52,9 +52,9 @@ impl Launch {
             &[Y, TILE_ENERGY, TILE_MAXIMUM, TILE_MASS, ROW_SCALE, ROW_MAXIMUM, ROW_MASS, E];
         let all_but_e = &ALL[..ALL.len() - 1];
         match self.kernel {
-            "nine_normalise" | "local3_normalise" => (7, ALL),
+            "nine_normalise" | "local3_normalise" | "local3_normalise_short" => (7, ALL),
             "local3_mass" => (6, &[TILE_ENERGY, TILE_MAXIMUM]),
-            "local3_recompute" => (7, &[Y, TILE_MASS, ROW_SCALE, ROW_MAXIMUM, ROW_MASS]),
+            "local3_recompute" | "local3_recompute_short" => (7, &[Y, TILE_MASS, ROW_SCALE, ROW_MAXIMUM, ROW_MASS]),
             "local1" => (30, &[Y, ROW_SCALE, ROW_MAXIMUM, ROW_MASS]),
             "retained" | "row_retained" if self.field::<u32>(MASK) as usize & ROUND_TRIP_E != 0 => {
                 (10, ALL)

@@ -76,7 +76,8 @@ pub static FAMILIES: &[Family] = &[
         masks: &[0],
         intermediates: |_| SUMMARIES_AND_E,
         plan: |request| {
-            tiled::local(request, &[local3::STATISTICS, local3::MATERIALISE, local3::NORMALISE])
+            let last = tiled::phase_c(request, local3::NORMALISE, local3::NORMALISE_SHORT);
+            tiled::local(request, &[local3::STATISTICS, local3::MATERIALISE, last])
         },
     },
     Family {
@@ -87,7 +88,8 @@ pub static FAMILIES: &[Family] = &[
         masks: &[0],
         intermediates: |_| SUMMARIES,
         plan: |request| {
-            tiled::local(request, &[local3::STATISTICS, local3::MASS, local3::RECOMPUTE])
+            let last = tiled::phase_c(request, local3::RECOMPUTE, local3::RECOMPUTE_SHORT);
+            tiled::local(request, &[local3::STATISTICS, local3::MASS, last])
         },
     },
     Family {

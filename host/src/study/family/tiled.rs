@@ -3,7 +3,7 @@
 use super::plan::{Plan, Planned, Request};
 use crate::study::record::LaunchMode;
 use anyhow::Result;
-use gpu_kernels::protocol::{Args, SCRATCH_BYTES, nine};
+use gpu_kernels::protocol::{Args, SCRATCH_BYTES, local3, nine};
 use widerow::device::{Geometry, Launch};
 use widerow::engine::{Kernel, WARP_LANES};
 
@@ -31,6 +31,12 @@ pub fn nine<'a>(request: &Request<'a>) -> Result<Planned<'a>> {
 
 pub fn local<'a>(request: &Request<'a>, kernels: &[Kernel<Args>]) -> Result<Planned<'a>> {
     sequence(request, kernels.iter().map(|&kernel| (kernel, Unit::Tile)))
+}
+
+/// One of the two kernels of `local3`'s last phase. A programmatic launch is no faster with the short one.
+pub fn phase_c(request: &Request, general: Kernel<Args>, short: Kernel<Args>) -> Kernel<Args> {
+    let is_short = request.tile <= local3::SHORT_COLS_PER_THREAD * request.threads;
+    if is_short && request.mode == LaunchMode::Plain { short } else { general }
 }
 
 fn sequence<'a>(
