@@ -1,16 +1,18 @@
 //! compute-sanitizer's three tools, each over every workload and over a planted mistake.
 
-use super::harness::{Harness, Trial};
+use super::harness::{Harness, Job, Trial};
 use super::runner::PartContext;
 use super::task::Task;
 use crate::measure::memory;
 use crate::study::buffers::Shape;
+use crate::study::family::fast;
 use crate::study::record::evidence::{Check, Checked, Finding, Sanitizer, Sanitizers};
 use anyhow::{Context, Result, ensure};
 use gpu_kernels::probe::{CANARY, Canary, Mistake};
 use std::thread;
 use widerow::device::{Geometry, Launch};
 use widerow::engine::WARP_LANES;
+use widerow::planner::{self, Route};
 
 /// Each tool, its task, and the task that makes a mistake for it.
 const TOOLS: [(&str, Task, Task); 3] = [
@@ -32,10 +34,19 @@ pub fn exercise(
     harness: &Harness,
     largest_cluster: u32,
 ) -> Result<impl Iterator<Item = Finding<Vec<String>>>> {
-    let mut jobs = harness.masked_winners(|winner| tail(winner.tile))?;
+    let fits = |job: &Job| {
+        let design = planner::choose(harness.device(), fast::problem(job.shape()))?.design();
+        let is_large = design.route == Route::Cluster && design.blocks_per_row > largest_cluster;
+        anyhow::Ok(job.workload.candidate.family != "fast" || !is_large)
+    };
+    let within = |jobs: Vec<Job>| -> Result<Vec<Job>> {
+        let kept = jobs.into_iter().map(|job| Ok(fits(&job)?.then_some(job)));
+        kept.filter_map(Result::transpose).collect()
+    };
+    let mut jobs = within(harness.masked_winners(|winner| tail(winner.tile))?)?;
     // Wide enough for every form to span blocks, and narrow enough for one block to hold.
     jobs.extend(harness.layouts(tail(4096), largest_cluster)?);
-    jobs.extend(harness.masked_winners(|_| harness.primary())?);
+    jobs.extend(within(harness.masked_winners(|_| harness.primary())?)?);
     jobs.extend(harness.layouts(harness.primary(), largest_cluster)?);
     let call = |trial: &Trial| trial.check(0, || trial.plan.run()).map(|()| trial.kernels());
     Ok(harness.each(jobs, call, |_| Ok(())))
@@ -65,8 +76,13 @@ pub(super) fn gather(context: PartContext) -> Result<Sanitizers> {
     })
 }
 
-fn command(tool: &str) -> [&str; 5] {
-    ["compute-sanitizer", "--tool", tool, "--show-backtrace", "device"]
+fn command(tool: &str) -> Vec<&str> {
+    let mut words = vec!["compute-sanitizer", "--tool", tool, "--show-backtrace", "device"];
+    if tool == "synccheck" {
+        // Its own count of a block's `mbarrier`s is too low, and it then ends the kernel.
+        words.extend(["--num-cuda-barriers", "4096"]);
+    }
+    words
 }
 
 fn sanitize(
