@@ -78,7 +78,8 @@ impl Launches {
     pub fn on(&self, device: &dyn Device) -> Result<Vec<Launch>> {
         let Self { variant: Variant { held, kernel, .. }, args, sums } = *self;
         let warps = args.cols.div_ceil(held.unwrap_or(4) * WARP_LANES).clamp(1, MAX_BLOCK_WARPS);
-        let mut geometry = Geometry { programmatic: true, ..Geometry::new(0, warps * WARP_LANES) };
+        // Not programmatic: blocks that start among another kernel's may not all find room at once.
+        let mut geometry = Geometry::new(0, warps * WARP_LANES);
         geometry.shared_bytes = ROUND_BYTES + 4 * held.unwrap_or(0) * geometry.threads;
         let resident = device.resources(kernel.name, geometry)?.resident_blocks.max(1);
         geometry.blocks = resident.min(most_blocks(args.rows as usize, args.cols as usize) as u32);
@@ -87,7 +88,8 @@ impl Launches {
             Vec::from_iter((args.rows > 0).then(|| Launch::new(kernel, geometry, args)));
         if let Some(sums) = sums {
             let sums = column_sums::Args { rows: geometry.blocks, ..sums };
-            geometry.blocks = args.cols.div_ceil(column_sums::BLOCK_COLS);
+            (geometry.blocks, geometry.programmatic) =
+                (args.cols.div_ceil(column_sums::BLOCK_COLS), true);
             (geometry.threads, geometry.shared_bytes) =
                 (column_sums::THREADS, column_sums::SHARED_BYTES);
             device.resources(COLUMN_SUMS.name, geometry)?;
