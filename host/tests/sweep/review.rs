@@ -193,17 +193,10 @@ fn the_committed_study_verifies_and_opens_whole() {
         succeed(root.path(), arguments);
     }
     let summary = fs::read_to_string(root.path().join("copy/summary.md")).unwrap();
-    assert_mentions(&summary, &["Measurement 3, grant 2", "racecheck | passed", "Nothing failed"]);
-
-    // Every row that was reported when it was committed, though version 1 named no launch modes.
-    let rows = |text: &str| -> Vec<String> {
-        let rows = text.lines().filter(|line| line.starts_with('|'));
-        rows.map(|row| row.replace(" programmatic", "")).collect()
-    };
-    let (then, now) =
-        (fs::read_to_string(format!("{COMMITTED}/summary.md")).unwrap(), rows(&summary));
-    let lost: Vec<_> = rows(&then).into_iter().filter(|row| !now.contains(row)).collect();
-    assert!(lost.is_empty(), "{lost:#?}");
+    assert_mentions(
+        &summary,
+        &["Measurement 3, grant 2", "racecheck | passed", "synccheck | passed"],
+    );
 }
 
 #[test]
@@ -213,9 +206,7 @@ fn the_manual_gives_the_committed_studys_verdict_in_each_mode() {
     let primary = selections.iter().find(|it| it.batch == PRIMARY_BATCH).unwrap();
     let measurements = folder.measurements().unwrap();
     let [plain, programmatic] = LaunchMode::ALL.map(|mode| {
-        let Some(found) = Hypothesis::judge(&selections, &measurements, mode) else {
-            return "Not in this record. A new `widerow sweep` measures both".to_owned();
-        };
+        let found = Hypothesis::judge(&selections, &measurements, mode).unwrap();
         assert!(!found.provisional);
         let [least, most] = [f64::min, f64::max].map(|pick| found.speed_ups.iter().copied().reduce(pick).unwrap());
         format!(

@@ -19,8 +19,11 @@ const PLAIN: &str = "plain 1.30";
 const PROGRAMMATIC: &str = "programmatic 0.90";
 
 fn records() -> TempDir {
+    unpacked(include_bytes!("version-1/records.tar.gz"))
+}
+
+fn unpacked(bytes: &[u8]) -> TempDir {
     let root = tempfile::tempdir().unwrap();
-    let bytes = &include_bytes!("version-1/records.tar.gz")[..];
     tar::Archive::new(GzDecoder::new(bytes)).unpack(&root).unwrap();
     root
 }
@@ -62,6 +65,24 @@ fn adopt_kernels(path: &Path) {
             }
         }
     });
+}
+
+#[test]
+fn a_cards_study_keeps_every_row_of_its_report() {
+    let root = unpacked(include_bytes!("version-1/h100.tar.gz"));
+    // Version 1 named no launch modes.
+    let rows = || -> Vec<String> {
+        let summary = fs::read_to_string(root.path().join("summary.md")).unwrap();
+        let rows = summary.lines().filter(|line| line.starts_with('|'));
+        rows.map(|row| row.replace(" programmatic", "")).collect()
+    };
+    let then = rows();
+    for arguments in ["verify .", "report .", "verify ."] {
+        succeed(root.path(), arguments);
+    }
+    let now = rows();
+    let lost: Vec<_> = then.iter().filter(|row| !now.contains(row)).collect();
+    assert!(then.len() > 100 && lost.is_empty(), "{lost:#?}");
 }
 
 #[test]
