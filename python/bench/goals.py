@@ -155,7 +155,7 @@ def verdicts(found: list[Measurement], host_samples_us: dict[str, list[float]]) 
     host_us = {name: median(samples) for name, samples in host_samples_us.items()}
     shapes = [name.split()[1] for name in host_us if name.startswith("torch ")]
     eager = {shape: host_us[f"widerow {shape}"] / host_us[f"torch {shape}"] for shape in shapes}
-    yield from verdict("calls, host time, over torch", 2, eager)
+    yield from verdict("calls, host time, over torch", 1.2, eager)
     sample_us = {name: us for name, us in host_us.items() if name.startswith("sample")}
     yield from verdict("calls, host time of sample, µs", 20, sample_us)
     first = {name: us / 1e6 for name, us in host_us.items() if name == "first call"}
