@@ -125,7 +125,7 @@ def host(samples_us: dict[str, list[float]]) -> list[str]:
         )
     if first_us := times_us.get("first call"):
         parts.append(
-            f"Import and first call take {first_us / 1e6:.2f} s with an empty driver cache."
+            f"The import and a first `softmax` take {first_us / 1e6:.2f} s with an empty driver cache."
         )
     return parts
 
