@@ -43,15 +43,15 @@ def scale_of(reduction: str, settings: Sequence[Any], classes: int) -> torch.Ten
     targets, _, _, ignore_index, weight, *_ = settings
     if reduction != "mean":
         return targets.new_ones((), dtype=torch.float32) if reduction == "sum" else None
-    # The native module's checks would come too late for these.
-    if targets.dtype not in (torch.int32, torch.int64):
-        raise TypeError(f"targets must be int32 or int64, not {targets.dtype}")
-    if isinstance(ignore_index, bool) or not hasattr(ignore_index, "__index__"):
-        raise TypeError(f"ignore_index must be an int64, not {ignore_index!r}")
     if weight is not None and (weight.shape != (classes,) or weight.device != targets.device):
         raise ValueError(f"weight must have shape [{classes}], and be on the targets' device")
     if not is_recording(torch):
         return _native.mean_loss(targets, ignore_index, weight, None)
+    # In a graph, the native module's checks would come too late for these.
+    if targets.dtype not in (torch.int32, torch.int64):
+        raise TypeError(f"targets must be int32 or int64, not {targets.dtype}")
+    if isinstance(ignore_index, bool) or not hasattr(ignore_index, "__index__"):
+        raise TypeError(f"ignore_index must be an int64, not {ignore_index!r}")
     return total_weight(targets, ignore_index, weight, torch.float32).reciprocal()
 
 
