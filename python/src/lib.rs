@@ -50,6 +50,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(preload::preload, module)?)?;
     module.add_function(wrap_pyfunction!(sample::sample, module)?)?;
     module.add_function(wrap_pyfunction!(torch::is_unwatched_tensor, module)?)?;
+    module.add_function(wrap_pyfunction!(torch::is_watched, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_check_tensors, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_encode, module)?)?;
     module.add_function(wrap_pyfunction!(window::window_tables, module)?)?;

@@ -2,23 +2,17 @@
 
 from typing import Any
 
+from widerow import _native
+
 
 def is_recording(torch: Any) -> bool:
     """Whether a compiler, a tracer or a mode has to see the call as an operator."""
-    core = torch._C
-    return bool(
-        # The other compilers and the export set a mode.
-        torch.compiler.is_dynamo_compiling()
-        or core._is_tracing()
-        or core._len_torch_dispatch_stack()
-        # Modes that run before autograd have a stack of their own.
-        or core._dispatch_tls_is_dispatch_key_included(core.DispatchKey.PreDispatch)
-        or (core._is_torch_function_mode_enabled() and _function_mode_may_record(torch))
-    )
+    # The other compilers and the export set a mode.
+    return torch.compiler.is_dynamo_compiling() or _native.is_watched()
 
 
-def _function_mode_may_record(torch: Any) -> bool:
-    """`torch.set_default_device` is a function mode too, and should not cost a dispatch."""
+def function_mode_may_record(torch: Any) -> bool:
+    """For the native module. `torch.set_default_device` is such a mode, and should cost no dispatch."""
     modes = torch.overrides._get_current_function_mode_stack()
     if all(type(mode).__name__ == "DeviceContext" for mode in modes):
         return False

@@ -3,7 +3,6 @@
 from typing import Any
 
 from widerow import _arrays, _imported, _native
-from widerow._recording import is_recording
 
 
 def route(x: object) -> Any:
@@ -15,8 +14,6 @@ def route(x: object) -> Any:
         return _native
     # The tracer really runs an import, so this registers the operators without a graph break.
     if isinstance(x, torch.Tensor):
-        if not is_recording(torch):
-            return _native
         from widerow import _traced
 
         return _traced

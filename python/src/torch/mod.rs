@@ -1,6 +1,7 @@
 //! PyTorch, through its Python interface and DLPack alone, so that one wheel serves its many versions.
 
 mod layout;
+mod watchers;
 
 use crate::array::{Array, Library, Object, Shape, dense_steps, row_stride, steps};
 use crate::element::Element;
@@ -11,6 +12,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use watchers::Watchers;
 
 pub const NO_GRADIENTS: &str = "this call computes no gradients for a tensor that requires them; \
     call it under torch.no_grad(), or detach the tensor";
@@ -29,9 +31,7 @@ pub struct Torch {
     empty_strided: [Py<PyAny>; 2],
     increment_version: Py<PyAny>,
     forward_mode: Py<PyModule>,
-    /// Each says whether a tracer or a mode is active. The last takes the key of those before autograd.
-    watchers: [Py<PyAny>; 4],
-    pre_dispatch: Py<PyTuple>,
+    watchers: Watchers,
     /// The `__torch_dispatch__` of a class that does not define one.
     no_dispatch: Py<PyAny>,
     /// `widerow._tensors.in_memory`
@@ -41,30 +41,37 @@ pub struct Torch {
     current_stream: PyOnceLock<Py<PyAny>>,
 }
 
-/// Whether the object is a tensor, and no tracer or mode is active. It is the usual case of
-/// `_recording.is_recording`, in half the time.
+/// Whether a tracer or a mode has to see this thread's calls as operators.
+#[pyfunction]
+pub fn is_watched(py: Python) -> PyResult<bool> {
+    Torch::imported(py)?.map_or(Ok(false), |torch| torch.watchers.are_active(py))
+}
+
+/// Whether the object is a tensor, and that is not so. One call is quicker than two.
 #[pyfunction]
 #[pyo3(signature = (object, /))]
 pub fn is_unwatched_tensor(object: &Object) -> PyResult<bool> {
-    Torch::owner_of(object)?.map_or(Ok(false), |torch| Ok(!torch.may_be_watched(object.py())?))
+    Torch::owner_of(object)?
+        .map_or(Ok(false), |torch| Ok(!torch.watchers.are_active(object.py())?))
 }
 
 impl Torch {
-    /// PyTorch, if the object is one of its tensors. This never imports it.
+    /// PyTorch, if the object is one of its tensors.
     pub fn owner_of(object: &Object) -> PyResult<Option<&'static Self>> {
+        let Some(torch) = Self::imported(object.py())? else { return Ok(None) };
+        Ok(object.is_instance(torch.tensor.bind(object.py()))?.then_some(torch))
+    }
+
+    /// PyTorch, if the program has imported it. This never does.
+    fn imported(py: Python) -> PyResult<Option<&'static Self>> {
         static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
         static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
-        let py = object.py();
-        let torch = match TORCH.get(py) {
-            Some(torch) => torch,
-            None => match MODULES.import(py, "sys", "modules")?.get_item(intern!(py, "torch"))? {
-                Some(module) if !module.is_none() => {
-                    TORCH.get_or_try_init(py, || Self::new(module))?
-                }
-                _ => return Ok(None),
-            },
-        };
-        Ok(object.is_instance(torch.tensor.bind(py))?.then_some(torch))
+        if let Some(torch) = TORCH.get(py) {
+            return Ok(Some(torch));
+        }
+        let module = MODULES.import(py, "sys", "modules")?.get_item(intern!(py, "torch"))?;
+        let module = module.filter(|module| !module.is_none());
+        module.map(|module| TORCH.get_or_try_init(py, || Self::new(module))).transpose()
     }
 
     fn new(module: Object) -> PyResult<Self> {
@@ -75,10 +82,7 @@ impl Torch {
         };
         let graph = module.py().import("torch.autograd.graph")?;
         let forward_mode = module.py().import("torch.autograd.forward_ad")?;
-        let core = module.getattr("_C")?;
-        let of_core = |name| core.getattr(name).map(Bound::unbind);
-        let pre_dispatch = core.getattr("DispatchKey")?.getattr("PreDispatch")?;
-        let guards = core.getattr("_dynamo")?.getattr("guards")?;
+        let guards = module.getattr("_C")?.getattr("_dynamo")?.getattr("guards")?;
         let allocator = |name| guards.getattr(name).map(Bound::unbind);
         Ok(Self {
             tensor: get("Tensor")?,
@@ -88,13 +92,7 @@ impl Torch {
             empty_strided: [allocator("_empty_strided_cpu")?, allocator("_empty_strided_cuda")?],
             increment_version: graph.getattr("increment_version")?.unbind(),
             forward_mode: forward_mode.unbind(),
-            watchers: [
-                of_core("_is_tracing")?,
-                of_core("_len_torch_dispatch_stack")?,
-                of_core("_is_torch_function_mode_enabled")?,
-                of_core("_dispatch_tls_is_dispatch_key_included")?,
-            ],
-            pre_dispatch: PyTuple::new(module.py(), [pre_dispatch])?.unbind(),
+            watchers: Watchers::new(&module)?,
             no_dispatch: module.getattr("Tensor")?.getattr("__torch_dispatch__")?.unbind(),
             in_memory: module.py().import("widerow._tensors")?.getattr("in_memory")?.unbind(),
             current_card: PyOnceLock::new(),
@@ -120,17 +118,6 @@ impl Torch {
         }
         let plain = self.in_memory.bind(py).call1((name, tensor))?;
         self.read_dense(name, &plain)?.ok_or_else(|| no_memory(name, tensor))
-    }
-
-    /// False if no tracer or mode is active.
-    fn may_be_watched(&self, py: Python) -> PyResult<bool> {
-        let [watchers @ .., has_key] = &self.watchers;
-        for is_active in watchers {
-            if is_active.bind(py).call0()?.is_truthy()? {
-                return Ok(true);
-            }
-        }
-        has_key.bind(py).call1(self.pre_dispatch.bind(py))?.is_truthy()
     }
 
     pub fn needs_gradient(&self, tensor: &Object) -> PyResult<bool> {
