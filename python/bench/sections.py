@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import median
 
-from cases import CACHES, HEADLINE, NARROW_EXAMPLES, NARROW_WIDTHS, OPS, narrow_batches
+from cases import CACHES, DTYPE_BYTES, HEADLINE, NARROW_EXAMPLES, NARROW_WIDTHS, OPS, narrow_batches
 from models.section import models
 from ratios import aligned, awkwardness, costs, fullest
 from record import Measurement
@@ -19,6 +19,9 @@ def function_name(op: str) -> str:
 
 def operations(found: list[Measurement]) -> list[str]:
     parts = beside({function_name(op): [m for m in found if m.case.op == op] for op in OPS})
+    if parts:
+        dtypes = [dtype for dtype in DTYPE_BYTES if any(m.case.dtype == dtype for m in found)]
+        parts.insert(0, f"Measured in {', '.join(dtypes)}.")
     parts += losses(found)
     if hurried := len({m.case for m in found if m.untried}):
         parts.append(
@@ -140,8 +143,8 @@ class Section:
 SECTIONS = {
     "operations": Section(
         "Wide rows",
-        "f32, bf16 and f16, at 1 to 1024 rows of 32000 to 262144 columns, and for `rms_norm` also "
-        "of 4096 and 8192. A ratio is the median over types and shapes, with its range.",
+        "1 to 1024 rows of 32000 to 262144 columns, and for `rms_norm` also of 4096 and 8192. "
+        "A ratio is the median over types and shapes, with its range.",
         operations,
     ),
     "protocol": Section("`rms_softmax` by batch", "f32, 131072 columns.", protocol),

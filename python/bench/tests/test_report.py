@@ -143,13 +143,14 @@ def test_operations_are_summarised_and_those_behind_are_named():
         results.merge(measured("1", "operations", Case("softmax", "f16", rows, 8), times_us))
     text = "\n".join(sections.operations(results.measurements))
     assert "| liger, between | 0.80 (0.50 to 1.10) |" in text
-    assert "faster: 1 of 2 warm" in text
+    assert text.startswith("Measured in f16.") and "faster: 1 of 2 warm" in text
     assert "| softmax-f16-2x8, cold | 11.00 | 10.00 (liger) | 1.10 |" in text
     assert "softmax-f16-1x8" not in text and "max-autotune" not in text
 
     results.measurements[0].untried = ["torch-compile/autotune-pdl"]
     results.merge(measured("1", "operations", HEADLINE, {"widerow": 6, "torch-compile": 9}))
     text = "\n".join(sections.operations(results.measurements))
+    assert text.startswith("Measured in f32, f16.")
     assert "In 1 of the cases, the time budget ran out" in text
     assert "| torch-compile | 9.00 | 9.00 | 9.00 |" in text
 
